@@ -16,6 +16,8 @@ pub struct Endpoint {
     pub(super) keys: Vec<Vec<ReadyKey>>,
     pub(super) options: Options,
     pub(super) pointers: Pointers,
+    /// The same, as seen from an element of a batch.
+    pub(super) item_pointers: Pointers,
 }
 
 impl Endpoint {
@@ -39,9 +41,12 @@ impl Endpoint {
             _ => None,
         });
         let batch = provider.batch.iter().map(|batch| batch.array.as_str());
+        let pointers = Pointers::new(wanted.chain(batch).chain(odd::pointers(&provider)));
+        let item = provider.batch.as_ref().map_or("", |batch| &batch.item);
         Ok(Self {
             keys: keys::prepare(&provider.auth, keys)?,
-            pointers: Pointers::new(wanted.chain(batch).chain(odd::pointers(&provider))),
+            item_pointers: pointers.under(item),
+            pointers,
             provider,
             options,
         })

@@ -28,16 +28,8 @@ pub(super) fn find(scope: Scope<'_, '_>) -> (Vec<Found>, Option<String>) {
             None,
         );
     };
-    let item = |text: &str, place| {
-        let item = Document::new(text.into(), &scope.endpoint.pointers);
-        name(
-            Scope {
-                item: item.as_ref(),
-                ..scope
-            },
-            text.as_bytes(),
-            place,
-        )
+    let item = |text: &str, item: Option<&Document<'_>>, place| {
+        name(Scope { item, ..scope }, text.as_bytes(), place)
     };
     let body = scope.request.body;
     let in_body = body.as_ptr_range().contains(&document.text.as_ptr());
@@ -53,21 +45,23 @@ pub(super) fn find(scope: Scope<'_, '_>) -> (Vec<Found>, Option<String>) {
         .is_some_and(|batch| batch.meta)
     {
         if let Some((text, spans)) = meta::split(scope) {
-            let events = spans
-                .into_iter()
-                .map(|span| item(&text[span.clone()], JsonAt::Derived(span)));
+            let events = spans.into_iter().map(|span| {
+                let text = &text[span.clone()];
+                item(
+                    text,
+                    Document::new(text.into(), &scope.endpoint.pointers).as_ref(),
+                    JsonAt::Derived(span),
+                )
+            });
             return (events.collect(), Some(text));
         }
     } else {
-        let items: Vec<_> = scope.items().take(MAX_BATCH + 1).collect();
-        if (1..=MAX_BATCH).contains(&items.len()) {
-            return (
-                items
-                    .into_iter()
-                    .map(|text| item(text, place(text)))
-                    .collect(),
-                None,
-            );
+        let items = scope.items().take(MAX_BATCH + 1);
+        let events: Vec<_> = items
+            .map(|(text, found)| item(text, Some(&found), place(text)))
+            .collect();
+        if (1..=MAX_BATCH).contains(&events.len()) {
+            return (events, None);
         }
     }
     // A form loses bytes on its way to JSON, so it is the form that is hashed.

@@ -37,7 +37,7 @@ pub(super) fn entries<'a>(
     body: &'a [u8],
 ) -> Option<Box<dyn Iterator<Item = Entry<'a>> + 'a>> {
     if is_type(content_type, URL_ENCODED) {
-        let pairs = form_urlencoded::parse(body);
+        let pairs = pairs(body);
         Some(Box::new(
             pairs.map(|(name, text)| (name, Value::Text(text))),
         ))
@@ -51,9 +51,53 @@ pub(super) fn entries<'a>(
     }
 }
 
+/// Reads as `form_urlencoded::parse` does, several times as fast. Some providers send only forms.
+pub(super) fn pairs(body: &[u8]) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
+    let mut start = 0;
+    let ends = memchr::memchr_iter(b'&', body).chain([body.len()]);
+    let pairs = ends.map(move |end| &body[std::mem::replace(&mut start, end + 1)..end]);
+    pairs
+        .filter(|pair| !pair.is_empty())
+        .map(|pair| match memchr::memchr(b'=', pair) {
+            Some(at) => (decode(&pair[..at]), decode(&pair[at + 1..])),
+            None => (decode(pair), "".into()),
+        })
+}
+
+fn decode(encoded: &[u8]) -> Cow<'_, str> {
+    if memchr::memchr2(b'%', b'+', encoded).is_none()
+        && let Ok(text) = str::from_utf8(encoded)
+    {
+        return text.into();
+    }
+    let mut bytes = Vec::with_capacity(encoded.len());
+    let mut rest = encoded;
+    loop {
+        let (plain, escape) = rest.split_at(memchr::memchr(b'%', rest).unwrap_or(rest.len()));
+        bytes.extend(
+            plain
+                .iter()
+                .map(|&byte| if byte == b'+' { b' ' } else { byte }),
+        );
+        if escape.is_empty() {
+            break;
+        }
+        let mut byte = [0];
+        let valid = escape
+            .get(1..3)
+            .is_some_and(|code| hex::decode_to_slice(code, &mut byte).is_ok());
+        bytes.push(if valid { byte[0] } else { b'%' });
+        rest = &escape[if valid { 3 } else { 1 }..];
+    }
+    String::from_utf8(bytes)
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+        .into()
+}
+
 pub(super) fn to_json(mut entries: Vec<Entry<'_>>) -> Option<String> {
     entries.sort_by(|(a, _), (b, _)| a.cmp(b));
-    let mut out = vec![b'{'];
+    let mut out = Vec::with_capacity(4096);
+    out.push(b'{');
     for group in entries.chunk_by(|(a, _), (b, _)| a == b) {
         if out.len() > 1 {
             out.push(b',');

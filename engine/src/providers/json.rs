@@ -51,6 +51,36 @@ impl Pointers {
         all
     }
 
+    /// The same pointers in the same slots, but from `prefix` down, and with `prefix` itself.
+    pub fn under(&self, prefix: &str) -> Self {
+        let names: Vec<_> = self
+            .names
+            .iter()
+            .map(|name| [prefix, name].concat())
+            .collect();
+        Self::new(names.iter().map(String::as_str).chain([prefix]))
+    }
+
+    /// Picks from each element of a valid array. Gives the value at `prefix`, or the element if
+    /// it has none, and places within that. The pointers come from [`Self::under`].
+    pub fn pick_each<'a>(
+        &'a self,
+        array: &'a str,
+        prefix: &str,
+    ) -> impl Iterator<Item = (&'a str, Spans)> + use<'a> {
+        let slot = self.slot(prefix);
+        entries(array, b'[', move |cursor| {
+            let mut spans = vec![None; self.names.len()];
+            let start = cursor.at;
+            cursor.walk(&self.root, &mut spans)?;
+            let item = spans[slot?].clone().unwrap_or(start..cursor.at);
+            for span in spans.iter_mut().flatten() {
+                *span = span.start - item.start..span.end - item.start;
+            }
+            Some((&array[item], spans))
+        })
+    }
+
     pub fn slot(&self, pointer: &str) -> Option<usize> {
         self.names.iter().position(|name| name == pointer)
     }
@@ -99,8 +129,25 @@ impl<'a> Cursor<'a> {
         (self.peek()? == byte).then(|| self.at += 1)
     }
 
+    /// The inside of a short string with no escapes. Most keys and values are such, and for them
+    /// setting up a parser costs more than the reading.
+    fn plain_string(&mut self) -> Option<&'a str> {
+        self.peek().filter(|byte| *byte == b'"')?;
+        let start = self.at + 1;
+        let mut bytes = self.text.as_bytes()[start..].iter().take(48);
+        let end = start + bytes.position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
+        (self.text.as_bytes()[end] == b'"').then(|| {
+            self.at = end + 1;
+            &self.text[start..end]
+        })
+    }
+
     fn value(&mut self) -> Option<&'a str> {
         self.peek()?;
+        let start = self.at;
+        if self.plain_string().is_some() {
+            return Some(&self.text[start..self.at]);
+        }
         let mut rest = serde_json::Deserializer::from_str(&self.text[self.at..]);
         let raw = <&RawValue>::deserialize(&mut rest).ok()?.get();
         self.at += raw.len();
@@ -108,9 +155,12 @@ impl<'a> Cursor<'a> {
     }
 
     fn key(&mut self) -> Option<Cow<'a, str>> {
-        let key = self.value().filter(|raw| raw.starts_with('"'))?;
+        let key = match self.plain_string() {
+            Some(key) => key.into(),
+            None => text(self.value().filter(|raw| raw.starts_with('"'))?),
+        };
         self.eat(b':')?;
-        Some(text(key))
+        Some(key)
     }
 
     /// Recurses no deeper than the longest pointer.

@@ -20,6 +20,7 @@ mod provider;
 mod reply;
 mod scope;
 mod sign;
+mod signed;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -34,6 +35,7 @@ pub use odd::certificate::Certificate;
 pub use options::{GzipSigned, Key, Options, SetupError, Tolerance};
 pub use presets::{preset, preset_names};
 pub use provider::Provider;
-pub use sign::{Draft, SignError, Signed};
+pub use sign::{Draft, SignError};
+pub use signed::Signed;
 pub use template::Template;
 pub use verdict::{Answer, Authentic, Found, JsonAt, Refusal, Request, Verdict};

@@ -9,7 +9,6 @@ use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use super::document::Document;
 use super::events::MAX_BATCH;
 use super::keys::{Encoding, Material, ReadyKey, same_secret};
 use super::odd::{paypal, sns, twilio};
@@ -71,14 +70,13 @@ impl<'k> Check<'_, '_, 'k> {
 
     fn each_item(self) -> Result<&'k ReadyKey, Failure> {
         let mut proven = None;
-        for (index, item) in self.scope.items().enumerate() {
+        for (index, (_, item)) in self.scope.items().enumerate() {
             if index == MAX_BATCH {
                 return Err(
                     Reason::TooLarge.because(format!("the batch has over {MAX_BATCH} items"))
                 );
             }
-            let item = Document::new(item.into(), &self.scope.endpoint.pointers);
-            let item = item.as_ref();
+            let item = Some(&item);
             let scope = Scope { item, ..self.scope };
             proven = Some(Check { scope, ..self }.whole().map_err(
                 |failure| match failure.reason {

@@ -110,15 +110,21 @@ impl<'a, 'body> Scope<'a, 'body> {
         (raw != "null" && !raw.starts_with(['{', '['])).then(|| json::text(raw))
     }
 
-    /// The raw events of a batch. There are none if this body is not one.
-    pub fn items(self) -> impl Iterator<Item = &'a str> {
+    /// The events of a batch, each as text and as a document. There are none in any other body.
+    pub fn items(self) -> impl Iterator<Item = (&'a str, Document<'a>)> {
         let batch = self.endpoint.provider.batch.iter();
-        batch.flat_map(move |batch| {
-            let elements = json::elements(self.raw(&batch.array).unwrap_or_default());
-            elements.map(|element| match batch.item.as_str() {
-                "" => element,
-                pointer => json::raw_at(element, pointer).unwrap_or(element),
-            })
+        let items = batch.flat_map(move |batch| {
+            let array = self.raw(&batch.array).unwrap_or_default();
+            self.endpoint.item_pointers.pick_each(array, &batch.item)
+        });
+        items.map(|(text, spans)| {
+            (
+                text,
+                Document {
+                    text: text.into(),
+                    spans,
+                },
+            )
         })
     }
 
@@ -151,7 +157,7 @@ impl<'a, 'body> Scope<'a, 'body> {
                 .find_map(|(key, value)| (key == *name).then_some(value)),
             Field::Part(name) => self.part(name),
             Field::Body => str::from_utf8(self.content.bytes).ok().map(Cow::from),
-            Field::First => self.items().next().map(Cow::from),
+            Field::First => self.items().next().map(|(text, _)| text.into()),
             Field::Method => Some(self.request.method.into()),
             Field::Url => self.url.map(Cow::from),
             Field::Timestamp => self.render(self.auth?.timestamp.as_ref()),

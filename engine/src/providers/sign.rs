@@ -4,14 +4,13 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
-use super::document::Document;
 use super::keys::{Encoding, Material, ReadyKey};
 use super::odd::twilio;
 use super::provider::{Auth, Covers, Scheme};
-use super::scope::{Content, Scope};
+use super::scope::Scope;
 use super::template::{Field, Piece, Template};
 use super::time::Unit;
-use super::{Endpoint, Request, form, json, proof, urls};
+use super::{Endpoint, Signed, json, proof, urls};
 
 #[derive(Clone, Debug, Default)]
 pub struct Draft {
@@ -22,14 +21,6 @@ pub struct Draft {
     /// The event's id, for providers that send it in a header. Random if absent.
     pub id: Option<String>,
     pub content_type: Option<String>,
-}
-
-/// A request to POST. It can hold a token, so it has no `Debug`.
-#[derive(Clone)]
-pub struct Signed {
-    pub query: String,
-    pub headers: Vec<(String, String)>,
-    pub body: Vec<u8>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -178,8 +169,7 @@ impl Signer<'_> {
         };
         let text = scope.content.json(self.endpoint)?.text.as_bytes();
         let (mut body, mut copied) = (Vec::new(), 0);
-        for raw in scope.items() {
-            let item = Document::new(raw.into(), &self.endpoint.pointers)?;
+        for (raw, item) in scope.items() {
             let signature = self.signature(Scope {
                 item: Some(&item),
                 ..scope
@@ -234,75 +224,6 @@ impl Signer<'_> {
             })
         })
     }
-}
-
-impl Signed {
-    /// Sees the request so far as verification would.
-    fn read<T>(&self, endpoint: &Endpoint, path: &str, read: impl FnOnce(Scope<'_, '_>) -> T) -> T {
-        let headers = self.headers.iter();
-        let headers: Vec<_> = headers
-            .map(|(name, value)| (name.as_str(), value.as_bytes()))
-            .collect();
-        let request = Request {
-            method: "POST",
-            path,
-            query: &self.query,
-            headers: &headers,
-            body: &self.body,
-            certificate: None,
-        };
-        read(Scope::new(endpoint, &request, &Content::new(&self.body)))
-    }
-
-    fn is_form(&self) -> bool {
-        let mut headers = self.headers.iter();
-        headers
-            .any(|(name, value)| name == "content-type" && form::is_type(value, form::URL_ENCODED))
-    }
-
-    /// Puts `value` in the first of `fields` that this request has room for.
-    fn write<'a>(
-        &mut self,
-        mut fields: impl Iterator<Item = &'a Field>,
-        value: &str,
-        is_number: bool,
-    ) -> Result<(), SignError> {
-        let written = fields.find_map(|field| {
-            match field {
-                Field::Header(name) => {
-                    self.headers.retain(|(key, _)| key != name);
-                    self.headers.push((name.clone(), value.into()));
-                }
-                Field::Query(name) => self.query = with_pair(self.query.as_bytes(), name, value),
-                Field::Pointer(pointer) if self.is_form() => {
-                    let name = pointer
-                        .strip_prefix('/')
-                        .filter(|name| !name.contains('/'))?;
-                    self.body = with_pair(&self.body, name, value).into();
-                }
-                Field::Pointer(pointer) => {
-                    let raw = if is_number {
-                        value.into()
-                    } else {
-                        json::quote(value)
-                    };
-                    self.body =
-                        json::with_value(str::from_utf8(&self.body).ok()?, pointer, &raw)?.into();
-                }
-                _ => return None,
-            }
-            Some(())
-        });
-        written.ok_or(SignError::Shape)
-    }
-}
-
-fn with_pair(encoded: &[u8], name: &str, value: &str) -> String {
-    let others = form_urlencoded::parse(encoded).filter(|(key, _)| key != name);
-    form_urlencoded::Serializer::new(String::new())
-        .extend_pairs(others)
-        .append_pair(name, value)
-        .finish()
 }
 
 /// The header that a pattern starts with.

@@ -54,9 +54,7 @@ pub fn signed_fields(scope: Scope<'_, '_>) -> Result<String, Failure> {
     if body.len() > MAX_FORM_BYTES {
         return Err(too_large());
     }
-    let mut fields: Vec<_> = form_urlencoded::parse(body)
-        .take(MAX_FORM_FIELDS + 1)
-        .collect();
+    let mut fields: Vec<_> = form::pairs(body).take(MAX_FORM_FIELDS + 1).collect();
     if fields.len() > MAX_FORM_FIELDS {
         return Err(too_large());
     }

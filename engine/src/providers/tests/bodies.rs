@@ -136,7 +136,8 @@ fn text_at_follows_pointers_and_keeps_every_digit() {
 fn the_walker_and_serde_json_agree_on_what_is_json() {
     let mut random = fastrand::Rng::with_seed(2);
     let tokens = [
-        "{", "}", "[", "]", ",", ":", "\"a\"", "\"a\":", "{\"a\":", "1", "-", "true", " ",
+        "{", "}", "[", "]", ",", ":", "\"a\"", "\"a\":", "{\"a\":", "1", "-", "true", "\"", "\\",
+        "\n", " ",
     ];
     let pointers = json::Pointers::new(["/a/a", "/0/a", "/a/1"]);
     for _ in 0..50_000 {
@@ -145,6 +146,21 @@ fn the_walker_and_serde_json_agree_on_what_is_json() {
             .collect();
         let valid = serde_json::from_str::<serde_json::Value>(&text).is_ok();
         assert_eq!(pointers.pick(&text).is_some(), valid, "{text}");
+    }
+}
+
+#[test]
+fn our_form_reader_agrees_with_the_standard_one() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let alphabet = b"&=+%%2bC3A9z\xe9";
+    for _ in 0..20_000 {
+        let body: Vec<_> = (0..random.usize(..12))
+            .map(|_| alphabet[random.usize(..alphabet.len())])
+            .collect();
+        assert!(
+            form::pairs(&body).eq(form_urlencoded::parse(&body)),
+            "{body:?}"
+        );
     }
 }
 
