@@ -1,0 +1,53 @@
+//! What `#[handler]` expands to: from the WIT types to the SDK's, and back.
+
+use std::sync::Once;
+
+use crate::bindings::exports::hookmoor::handler::handler::Retry;
+pub use crate::bindings::exports::hookmoor::handler::handler::{Event, Guest, Outcome};
+use crate::{Failure, Payload, Raw, Transaction};
+
+pub fn check(check: impl FnOnce() -> Result<(), Failure>) -> Result<(), String> {
+    log_panics();
+    check().map_err(|failure| failure.reason)
+}
+
+pub fn handle<P: Payload, O: Into<crate::Outcome>>(
+    event: Event,
+    handler: impl FnOnce(crate::Event<P>, &Transaction) -> Result<O, Failure>,
+) -> Outcome {
+    log_panics();
+    let Event {
+        source,
+        id,
+        kind,
+        json,
+    } = event;
+    let result = P::from_raw(Raw(json)).and_then(|payload| {
+        let event = crate::Event {
+            source,
+            id,
+            kind,
+            payload,
+        };
+        handler(event, &Transaction(()))
+    });
+    match result.map(Into::into) {
+        Ok(crate::Outcome::Done) => Outcome::Done,
+        Ok(crate::Outcome::Skip(reason)) => Outcome::Skip(reason),
+        Err(failure) if failure.permanent => Outcome::Reject(failure.reason),
+        Err(Failure {
+            reason,
+            after_seconds,
+            ..
+        }) => Outcome::Retry(Retry {
+            reason,
+            after_seconds,
+        }),
+    }
+}
+
+/// A panic is a bare trap in WASM. The engine quotes the last error logged before one.
+fn log_panics() {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| std::panic::set_hook(Box::new(|panic| crate::log::error(panic))));
+}
