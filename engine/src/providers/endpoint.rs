@@ -68,12 +68,6 @@ impl Endpoint {
                 .any(|field| matches!(field, Field::Header(name) if is_it(name)))
     }
 
-    /// Whether a query parameter must never be stored.
-    pub fn is_credential_parameter(&self, parameter: &str) -> bool {
-        self.token_fields()
-            .any(|field| matches!(field, Field::Query(name) if name == parameter))
-    }
-
     fn token_fields(&self) -> impl Iterator<Item = &Field> {
         let tokens = self
             .provider

@@ -20,7 +20,6 @@ fn a_token_may_come_in_a_header_or_the_query_and_is_a_credential() {
     assert!(!source("stripe").is_credential("stripe-signature"));
     let query = custom("[[auth]]\nscheme = 'token'\nsignature = '{query:key}'").unwrap();
     Post::signed(&query, "{}").accepted(&query);
-    assert!(query.is_credential_parameter("key") && !query.is_credential_parameter("page"));
 }
 
 #[test]

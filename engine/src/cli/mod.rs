@@ -1,0 +1,118 @@
+//! The command line.
+
+mod args;
+mod bench;
+mod check;
+mod demo;
+mod init;
+mod look;
+mod migrate;
+mod output;
+mod repair;
+mod scratch;
+mod send;
+mod serve;
+mod show;
+mod status;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use args::{Args, Command, HandlerCommand};
+use output::Output;
+
+use crate::admin::Client;
+use crate::config::ConfigFile;
+use crate::telemetry;
+use crate::text::printable;
+
+/// Runs the command on the command line. It exits with 1 if that fails, and 2 if it is malformed.
+pub fn main() -> ExitCode {
+    let args = Args::parse();
+    let engine_log =
+        matches!(args.command, Command::Serve | Command::Dev).then(telemetry::log_for_engine);
+    if engine_log.is_none() {
+        telemetry::log_for_command();
+    }
+    let system = actix::System::new();
+    let result = system.block_on(run(args));
+    drop(engine_log);
+    // Dropping it would wait for whatever is still compiling.
+    std::mem::forget(system);
+
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has seen enough, as `head` does.
+        Err(error)
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            let message = format!("{error:#}");
+            eprintln!(
+                "error: {}",
+                message
+                    .lines()
+                    .map(printable)
+                    .collect::<Vec<_>>()
+                    .join("\n")
+            );
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(
+    Args {
+        config,
+        json,
+        yes,
+        command,
+    }: Args,
+) -> anyhow::Result<()> {
+    let output = Output { json, yes };
+    let file = || ConfigFile::read(&config);
+    let client = || Client::new(&file()?.fixed().data_dir);
+    match command {
+        Command::Demo => demo::run(output).await,
+        Command::Init => init::run(&config, output),
+        Command::Check => check::run(&config, output).await,
+        Command::Migrate { database } => {
+            migrate::run(&serve::beside_dev(file()?), database, output).await
+        }
+        Command::Serve => serve::serve(file()?).await,
+        Command::Dev => serve::dev(file()?, output).await,
+        Command::Send(args) => send::run(&file()?, args, output).await,
+        Command::Status => status::run(&client()?, output).await,
+        Command::Events(args) => look::events(&client()?, args, output).await,
+        Command::Show(args) => show::run(&client()?, args, output).await,
+        Command::Rejections { source, limit } => {
+            look::rejections(&client()?, source, limit, output).await
+        }
+        Command::Dead { handler, limit } => look::dead(&client()?, handler, limit, output).await,
+        Command::Retry { which, handler } => {
+            repair::retry(&client()?, which, handler, output).await
+        }
+        Command::Release {
+            which,
+            source,
+            force,
+        } => repair::release(&client()?, which, source, force, output).await,
+        Command::Pause { handler } => {
+            repair::set_paused(&client()?, &handler, "pause", output).await
+        }
+        Command::Resume { handler } => {
+            repair::set_paused(&client()?, &handler, "resume", output).await
+        }
+        Command::Handler(HandlerCommand::Deploy { name, file }) => {
+            repair::deploy(&client()?, &name, &file, output).await
+        }
+        Command::Reload => repair::reload(&client()?, output).await,
+        Command::Bench(args) => bench::run(args, output).await,
+    }
+}

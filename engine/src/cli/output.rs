@@ -1,0 +1,109 @@
+//! What commands print. Senders choose much of it, so every cell is escaped for the terminal.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::time::Duration;
+
+use anyhow::ensure;
+use serde::Serialize;
+use tabwriter::TabWriter;
+
+use crate::event::Moment;
+use crate::text::printable;
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+    pub yes: bool,
+}
+
+impl Output {
+    /// Prints `value` under `--json`, and `line` otherwise.
+    pub fn say(self, value: &impl Serialize, line: impl Display) -> anyhow::Result<()> {
+        if self.json {
+            return json_lines([value]);
+        }
+        Ok(writeln!(io::stdout(), "{}", printable(&line.to_string()))?)
+    }
+
+    /// Prints a line for people, and nothing under `--json`.
+    pub fn note(self, line: impl Display) -> anyhow::Result<()> {
+        if self.json {
+            Ok(())
+        } else {
+            self.say(&(), line)
+        }
+    }
+
+    /// Prints each item as JSON or as a row, or `if_none` if there is none.
+    pub fn list<T: Serialize, const N: usize>(
+        self,
+        items: &[T],
+        head: [&str; N],
+        row: impl Fn(&T) -> [String; N],
+        if_none: &str,
+    ) -> anyhow::Result<()> {
+        match items {
+            _ if self.json => json_lines(items),
+            [] => self.note(if_none),
+            _ => table(
+                [head.map(str::to_owned)]
+                    .into_iter()
+                    .chain(items.iter().map(row)),
+            ),
+        }
+    }
+
+    /// Asks only a person at a terminal.
+    pub fn confirm(self, question: impl Display) -> anyhow::Result<()> {
+        if self.yes || !io::stdin().is_terminal() {
+            return Ok(());
+        }
+        eprint!("{question} [y/N] ");
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer)?;
+        ensure!(
+            answer.trim_start().starts_with(['y', 'Y']),
+            "nothing was done"
+        );
+        Ok(())
+    }
+}
+
+pub fn json_lines(items: impl IntoIterator<Item = impl Serialize>) -> anyhow::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    for item in items {
+        writeln!(out, "{}", serde_json::to_string(&item)?)?;
+    }
+    Ok(out.flush()?)
+}
+
+pub fn table(rows: impl IntoIterator<Item = impl AsRef<[String]>>) -> anyhow::Result<()> {
+    let mut out = TabWriter::new(BufWriter::new(io::stdout().lock()));
+    for row in rows {
+        let cells: Vec<_> = row.as_ref().iter().map(|cell| printable(cell)).collect();
+        writeln!(out, "{}", cells.join("\t"))?;
+    }
+    Ok(out.flush()?)
+}
+
+/// An enum's variant as the API spells it.
+pub fn word(value: impl Serialize) -> String {
+    serde_json::to_value(value)
+        .ok()
+        .and_then(|value| value.as_str().map(str::to_owned))
+        .unwrap_or_default()
+}
+
+pub fn ago(moment: Moment) -> String {
+    let seconds = Moment::now().since(moment).as_secs();
+    let unit = if seconds < 3_600 { 1 } else { 60 };
+    format!(
+        "{} ago",
+        humantime::format_duration(Duration::from_secs(seconds - seconds % unit))
+    )
+}
+
+pub fn count(number: u64, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
+}

@@ -1,0 +1,133 @@
+//! The commands that change a running engine.
+
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+
+use super::args::Which;
+use super::output::{Output, count};
+use crate::admin::{Client, api};
+
+pub async fn retry(
+    client: &Client,
+    Which { id, all }: Which,
+    handler: Option<String>,
+    output: Output,
+) -> anyhow::Result<()> {
+    if all {
+        let status: api::Status = client.get("status", &()).await?;
+        let chosen = status
+            .handlers
+            .iter()
+            .filter(|it| handler.as_ref().is_none_or(|name| **name == *it.name));
+        let dead = chosen.map(|handler| handler.dead).sum();
+        if dead > 0 {
+            output.confirm(format!(
+                "Retry {}?",
+                count(dead, "dead delivery", "dead deliveries")
+            ))?;
+        }
+    }
+    let done: api::Retried = client
+        .post(
+            "retry",
+            &api::Retry {
+                id,
+                all,
+                handler: handler.map(Into::into),
+            },
+        )
+        .await?;
+    output.say(
+        &done,
+        format!(
+            "queued {} again",
+            count(done.retried, "dead delivery", "dead deliveries")
+        ),
+    )
+}
+
+pub async fn release(
+    client: &Client,
+    Which { id, all }: Which,
+    source: Option<String>,
+    force: bool,
+    output: Output,
+) -> anyhow::Result<()> {
+    if all && force {
+        output.confirm("Route every quarantined event, even those that fail their schema?")?;
+    }
+    let done: api::Released = client
+        .post(
+            "release",
+            &api::Release {
+                id,
+                all,
+                source,
+                force,
+            },
+        )
+        .await?;
+    output.say(
+        &done,
+        format!("released {}", count(done.released, "event", "events")),
+    )?;
+    ensure!(
+        done.still_quarantined == 0,
+        "{} in quarantine; fix the schema and run `hookmoor reload`, or release with `--force`",
+        count(done.still_quarantined, "event stays", "events stay")
+    );
+    Ok(())
+}
+
+pub async fn set_paused(
+    client: &Client,
+    handler: &str,
+    action: &str,
+    output: Output,
+) -> anyhow::Result<()> {
+    let done: api::Paused = client.post(&handler_path(handler, action), &()).await?;
+    output.say(
+        &done,
+        format!(
+            "{} is {}",
+            done.handler,
+            if done.paused { "paused" } else { "running" }
+        ),
+    )
+}
+
+pub async fn deploy(
+    client: &Client,
+    handler: &str,
+    file: &Path,
+    output: Output,
+) -> anyhow::Result<()> {
+    let wasm = std::fs::read(file).with_context(|| {
+        format!(
+            "cannot read {}; give the .wasm that the build made",
+            file.display()
+        )
+    })?;
+    let done: api::Deployed = client.put(&handler_path(handler, "module"), wasm).await?;
+    output.say(
+        &done,
+        format!("{} now runs version {}", done.handler, done.version),
+    )
+}
+
+pub async fn reload(client: &Client, output: Output) -> anyhow::Result<()> {
+    let done: api::Reloaded = client.post("reload", &()).await?;
+    let (sources, handlers) = (
+        count(done.sources as u64, "source", "sources"),
+        count(done.handlers as u64, "handler", "handlers"),
+    );
+    output.say(&done, format!("reloaded {sources} and {handlers}"))
+}
+
+fn handler_path(handler: &str, action: &str) -> String {
+    format!(
+        "handlers/{}/{action}",
+        form_urlencoded::byte_serialize(handler.as_bytes()).collect::<String>()
+    )
+}

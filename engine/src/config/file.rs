@@ -1,0 +1,290 @@
+//! The file as written, and the way from it to a [`Config`].
+
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::error::Document;
+use super::handler::HandlerTable;
+use super::secret::Secret;
+use super::source::SourceTable;
+use super::values::{Address, Label, List, Network, Size, Span};
+use super::{Config, ConfigError, Fixed, Handler, Source, Tls};
+use crate::data_dir::DataDir;
+use crate::event::Name;
+use crate::providers::{self, Provider};
+use crate::runner::Database;
+use crate::text::suggest;
+
+/// Longer than the usual load balancer's, which would otherwise reuse a connection as we close it.
+const KEEP_ALIVE: Duration = Duration::from_secs(620);
+
+type Tables<T> = BTreeMap<Spanned<Label>, T>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Root {
+    listen: Option<Address>,
+    data_dir: Option<PathBuf>,
+    keep_alive: Option<Span>,
+    disk_reserve: Option<Size>,
+    #[serde(default)]
+    trusted_proxies: List<Network>,
+    tls: Option<Tls>,
+    admin: Option<Admin>,
+    #[serde(default)]
+    databases: Tables<DatabaseTable>,
+    #[serde(default)]
+    providers: Tables<Provider>,
+    #[serde(default)]
+    sources: Tables<SourceTable>,
+    #[serde(default)]
+    handlers: Tables<HandlerTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Admin {
+    listen: Option<Address>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct DatabaseTable {
+    url: Spanned<Secret>,
+}
+
+pub struct ConfigFile {
+    pub(super) document: Document,
+    root: Root,
+    /// Stands in for database URLs whose variable is unset. `dev` gives its private Postgres.
+    pub fallback_url: Option<String>,
+}
+
+impl ConfigFile {
+    pub fn read(path: &Path) -> Result<Self, ConfigError> {
+        match std::fs::read_to_string(path) {
+            Ok(text) => Self::parse(path, text),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Err(ConfigError::Missing(path.to_owned()))
+            }
+            Err(cause) => Err(ConfigError::Unreadable {
+                path: path.to_owned(),
+                cause,
+            }),
+        }
+    }
+
+    pub(super) fn parse(path: &Path, text: String) -> Result<Self, ConfigError> {
+        let document = Document {
+            path: path.to_owned(),
+            text,
+        };
+        let root = toml::from_str(&document.text).map_err(|error| document.syntax_error(&error))?;
+        Ok(Self {
+            document,
+            root,
+            fallback_url: None,
+        })
+    }
+
+    /// The same file, as it is now.
+    pub fn reread(&self) -> Result<Self, ConfigError> {
+        Ok(Self {
+            fallback_url: self.fallback_url.clone(),
+            ..Self::read(&self.document.path)?
+        })
+    }
+
+    pub fn migrations(&self) -> PathBuf {
+        self.document.resolve("migrations")
+    }
+
+    pub fn fixed(&self) -> Fixed {
+        let Root {
+            listen,
+            data_dir,
+            keep_alive,
+            tls,
+            admin,
+            ..
+        } = &self.root;
+        let address = |given: Option<&Address>, port| {
+            given.map_or(SocketAddr::from((Ipv4Addr::LOCALHOST, port)), |it| it.0)
+        };
+        let resolve = |path| self.document.resolve(path);
+        Fixed {
+            listen: address(listen.as_ref(), 8080),
+            admin_listen: address(admin.as_ref().and_then(|admin| admin.listen.as_ref()), 8081),
+            data_dir: DataDir(resolve(data_dir.as_deref().unwrap_or(Path::new("data")))),
+            keep_alive: keep_alive.as_ref().map_or(KEEP_ALIVE, |span| span.0),
+            tls: tls.as_ref().map(|tls| Tls {
+                certificate: resolve(&tls.certificate),
+                key: resolve(&tls.key),
+            }),
+        }
+    }
+
+    pub fn disk_reserve(&self) -> Option<u64> {
+        self.root.disk_reserve.as_ref().map(|size| size.0 as u64)
+    }
+
+    pub fn database_names(&self) -> Vec<Name> {
+        names(&self.root.databases).map(Name::from).collect()
+    }
+
+    pub fn source_names(&self) -> Vec<Name> {
+        names(&self.root.sources).map(Name::from).collect()
+    }
+
+    pub fn lacks_database_url(&self) -> bool {
+        self.root
+            .databases
+            .values()
+            .any(|table| table.url.get_ref().is_unset_variable())
+    }
+
+    pub fn database(&self, name: &str) -> Result<Database, ConfigError> {
+        let (name, DatabaseTable { url }) = self.find("database", &self.root.databases, name)?;
+        let text = match &self.fallback_url {
+            Some(fallback) if url.get_ref().is_unset_variable() => Ok(fallback.clone()),
+            _ => url.get_ref().read(&self.document),
+        };
+        let name = &name.get_ref().0;
+        (text.and_then(|text| Database::new(name.clone(), &text))).map_err(|advice| {
+            self.document.error(
+                &url.span(),
+                format!("the URL of database `{name}`: {advice}"),
+            )
+        })
+    }
+
+    /// A source without its handlers. It reads no secrets but its own.
+    pub fn source(&self, name: &str) -> Result<Source, ConfigError> {
+        let (name, table) = self.find("source", &self.root.sources, name)?;
+        let wanted = table.provider.get_ref();
+        let own = self
+            .root
+            .providers
+            .iter()
+            .find(|(name, _)| *name.get_ref().0 == **wanted);
+        let provider = own
+            .map(|(_, provider)| provider.clone())
+            .or_else(|| providers::preset(&wanted.to_lowercase()));
+        let provider = provider.ok_or_else(|| {
+            let known = providers::preset_names()
+                .map(|name| name as &str)
+                .chain(names(&self.root.providers));
+            self.document.error(
+                &table.provider.span(),
+                format!("unknown provider `{wanted}`; {}", suggest(wanted, known)),
+            )
+        })?;
+        table.resolve(name, &provider, &self.document)
+    }
+
+    pub fn resolve(&self) -> Result<Config, ConfigError> {
+        if let Some(error) = self.shared_path() {
+            return Err(error);
+        }
+        let databases = self.databases()?;
+        let handlers = self.handlers(&databases)?;
+        let (mut sources, mut paths) = (BTreeMap::new(), HashMap::new());
+        for name in names(&self.root.sources) {
+            let mut source = self.source(name)?;
+            source.handlers = handlers
+                .values()
+                .filter(|handler| handler.source == source.name)
+                .cloned()
+                .collect();
+            let source = Arc::new(source);
+            paths.extend(
+                source
+                    .paths
+                    .iter()
+                    .map(|path| (path.trim_end_matches('/').to_owned(), source.clone())),
+            );
+            sources.insert(source.name.clone(), source);
+        }
+        let trusted_proxies = self
+            .root
+            .trusted_proxies
+            .0
+            .iter()
+            .map(|network| network.0)
+            .collect();
+        Ok(Config {
+            fixed: self.fixed(),
+            disk_reserve: self.disk_reserve(),
+            trusted_proxies,
+            databases,
+            sources,
+            handlers,
+            paths,
+        })
+    }
+
+    /// An error if two sources claim one path.
+    pub fn shared_path(&self) -> Option<ConfigError> {
+        let mut owners = HashMap::new();
+        self.root.sources.iter().find_map(|(label, table)| {
+            let name = &label.get_ref().0;
+            let mut paths = table.paths(name).into_iter();
+            let other = paths.find_map(|path| {
+                owners
+                    .insert(path.trim_end_matches('/').to_owned(), name)
+                    .filter(|&other| other != name)
+            })?;
+            Some(self.document.error(
+                &label.span(),
+                format!("sources `{other}` and `{name}` share a path; change the `paths` of one"),
+            ))
+        })
+    }
+
+    pub fn databases(&self) -> Result<BTreeMap<Name, Arc<Database>>, ConfigError> {
+        names(&self.root.databases)
+            .map(|name| Ok((name.into(), Arc::new(self.database(name)?))))
+            .collect()
+    }
+
+    pub fn handlers(
+        &self,
+        databases: &BTreeMap<Name, Arc<Database>>,
+    ) -> Result<BTreeMap<Name, Arc<Handler>>, ConfigError> {
+        let sources = self.source_names();
+        let handlers = self.root.handlers.iter().map(|(name, table)| {
+            let handler = table.resolve(name, &sources, databases, &self.document)?;
+            Ok((handler.name.clone(), Arc::new(handler)))
+        });
+        handlers.collect()
+    }
+
+    fn find<'a, T>(
+        &self,
+        what: &str,
+        tables: &'a Tables<T>,
+        name: &str,
+    ) -> Result<(&'a Spanned<Label>, &'a T), ConfigError> {
+        tables
+            .iter()
+            .find(|(label, _)| *label.get_ref().0 == *name)
+            .ok_or_else(|| ConfigError::Invalid {
+                place: self.document.path.display().to_string(),
+                message: format!(
+                    "there is no {what} `{name}`; {}",
+                    suggest(name, names(tables))
+                ),
+            })
+    }
+}
+
+fn names<T>(tables: &Tables<T>) -> impl Iterator<Item = &str> {
+    tables.keys().map(|name| &*name.get_ref().0)
+}

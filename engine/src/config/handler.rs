@@ -1,0 +1,257 @@
+//! `[handlers.NAME]`: a subscription with a module.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use serde::Deserialize;
+use toml::Spanned;
+use wildmatch::WildMatch;
+
+use super::ConfigError;
+use super::error::Document;
+use super::filter::{Conditions, Filter};
+use super::values::{Label, List, Size, Span};
+use crate::builtin;
+use crate::event::Name;
+use crate::runner::Database;
+use crate::text::suggest;
+
+const RETRY: Retry = Retry {
+    attempts: 25,
+    first: Duration::from_secs(2),
+    max: Duration::from_hours(1),
+};
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// Enough to parse the largest body into a tree.
+const MEMORY: usize = 1 << 30;
+const CONCURRENCY: usize = 4;
+const MOST_CONCURRENCY: usize = 64;
+const LONGEST_TIMEOUT: Duration = Duration::from_hours(1);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct HandlerTable {
+    source: Spanned<String>,
+    events: Spanned<List<String>>,
+    module: Spanned<String>,
+    database: Option<Spanned<String>>,
+    #[serde(default)]
+    settings: toml::Table,
+    #[serde(default)]
+    retry: RetryTable,
+    timeout: Option<Spanned<Span>>,
+    memory: Option<Size>,
+    concurrency: Option<Spanned<usize>>,
+    #[serde(default)]
+    filter: Conditions,
+    #[serde(default)]
+    exclude: Conditions,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(deny_unknown_fields)]
+struct RetryTable {
+    attempts: Option<Spanned<u32>>,
+    first: Option<Span>,
+    max: Option<Span>,
+}
+
+pub struct Handler {
+    pub name: Name,
+    pub source: Name,
+    events: Vec<WildMatch>,
+    pub filter: Filter,
+    pub module: ModuleSource,
+    pub database: Arc<Database>,
+    /// A JSON object.
+    pub settings: Arc<str>,
+    pub retry: Retry,
+    pub timeout: Duration,
+    pub memory: usize,
+    pub concurrency: usize,
+    /// The file and line of its `module`.
+    place: String,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Retry {
+    pub attempts: u32,
+    pub first: Duration,
+    pub max: Duration,
+}
+
+pub enum ModuleSource {
+    Builtin(&'static [u8]),
+    File(PathBuf),
+}
+
+impl ModuleSource {
+    pub fn read(&self) -> anyhow::Result<Arc<[u8]>> {
+        match self {
+            Self::Builtin(wasm) => Ok((*wasm).into()),
+            Self::File(path) => (std::fs::read(path).map(Into::into)).with_context(|| {
+                format!(
+                    "cannot read {}; build it, or correct `module`",
+                    path.display()
+                )
+            }),
+        }
+    }
+}
+
+impl Handler {
+    pub fn wants(&self, kind: &str) -> bool {
+        self.events.iter().any(|pattern| pattern.matches(kind))
+    }
+
+    /// The start of an error about its configured module.
+    pub fn refusal(&self) -> String {
+        format!(
+            "{}: the module of handler `{}` cannot be used",
+            self.place, self.name
+        )
+    }
+}
+
+impl HandlerTable {
+    pub fn resolve(
+        &self,
+        label: &Spanned<Label>,
+        sources: &[Name],
+        databases: &BTreeMap<Name, Arc<Database>>,
+        document: &Document,
+    ) -> Result<Handler, ConfigError> {
+        let name = label.get_ref().0.clone();
+        let error =
+            |span, advice: &str| document.error(&span, format!("handler `{name}`: {advice}"));
+
+        let wanted = self.source.get_ref();
+        let source = sources
+            .iter()
+            .find(|name| ***name == **wanted)
+            .ok_or_else(|| {
+                let advice = suggest(wanted, sources.iter().map(|name| &**name));
+                error(
+                    self.source.span(),
+                    &format!("there is no source `{wanted}`; {advice}"),
+                )
+            })?;
+        let (wanted, span) = self
+            .database
+            .as_ref()
+            .map_or(("default", label.span()), |name| {
+                (name.get_ref(), name.span())
+            });
+        let database = databases.get(wanted).ok_or_else(|| {
+            let advice = format!("there is no database `{wanted}`; add [databases.{wanted}] with a `url`, or set `database`");
+            error(span, &advice)
+        })?;
+        let module = match self.module.get_ref().strip_prefix("builtin:") {
+            None => ModuleSource::File(document.resolve(self.module.get_ref())),
+            Some(wanted) => {
+                let found = builtin::MODULES
+                    .iter()
+                    .find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+                let advice = || {
+                    format!(
+                        "there is no built-in `{wanted}`; {}",
+                        suggest(wanted, builtin::MODULES.iter().map(|it| it.0))
+                    )
+                };
+                ModuleSource::Builtin(found.ok_or_else(|| error(self.module.span(), &advice()))?.1)
+            }
+        };
+        if let Some((span, advice)) = self.out_of_range() {
+            return Err(error(span, advice));
+        }
+
+        let RetryTable {
+            attempts,
+            first,
+            max,
+        } = &self.retry;
+        let first = first.as_ref().map_or(RETRY.first, |span| span.0);
+        Ok(Handler {
+            source: source.clone(),
+            events: self
+                .events
+                .get_ref()
+                .0
+                .iter()
+                .map(|pattern| WildMatch::new_case_insensitive(pattern))
+                .collect(),
+            filter: Filter::new(&self.filter, &self.exclude),
+            module,
+            database: database.clone(),
+            settings: json(&toml::Value::Table(self.settings.clone()))
+                .to_string()
+                .into(),
+            retry: Retry {
+                attempts: attempts
+                    .as_ref()
+                    .map_or(RETRY.attempts, |count| *count.get_ref()),
+                first,
+                max: max.as_ref().map_or(RETRY.max.max(first), |span| span.0),
+            },
+            timeout: self
+                .timeout
+                .as_ref()
+                .map_or(TIMEOUT, |span| span.get_ref().0),
+            memory: self.memory.as_ref().map_or(MEMORY, |size| size.0),
+            concurrency: self
+                .concurrency
+                .as_ref()
+                .map_or(CONCURRENCY, |count| *count.get_ref()),
+            place: document.place(&self.module.span()),
+            name,
+        })
+    }
+
+    fn out_of_range(&self) -> Option<(std::ops::Range<usize>, &'static str)> {
+        fn unless<T>(
+            value: Option<&Spanned<T>>,
+            fits: impl Fn(&T) -> bool,
+            advice: &'static str,
+        ) -> Option<(std::ops::Range<usize>, &'static str)> {
+            value
+                .filter(|value| !fits(value.get_ref()))
+                .map(|value| (value.span(), advice))
+        }
+        unless(
+            Some(&self.events),
+            |events| !events.0.is_empty(),
+            "`events` is empty; list some types, or \"*\" for all",
+        )
+        .or(unless(
+            self.retry.attempts.as_ref(),
+            |&count| count > 0,
+            "`attempts` counts the first one, so it must be 1 or more",
+        ))
+        .or(unless(
+            self.concurrency.as_ref(),
+            |count| (1..=MOST_CONCURRENCY).contains(count),
+            "`concurrency` must be from 1 to 64",
+        ))
+        .or(unless(
+            self.timeout.as_ref(),
+            |span| span.0 <= LONGEST_TIMEOUT,
+            "`timeout` can be at most \"1h\"",
+        ))
+    }
+}
+
+/// serde would write a TOML date as an object with a private key.
+fn json(value: &toml::Value) -> serde_json::Value {
+    match value {
+        toml::Value::Datetime(time) => time.to_string().into(),
+        toml::Value::Array(items) => items.iter().map(json).collect(),
+        toml::Value::Table(table) => table
+            .iter()
+            .map(|(key, value)| (key.clone(), json(value)))
+            .collect(),
+        plain => serde_json::to_value(plain).unwrap_or_default(),
+    }
+}

@@ -1,0 +1,90 @@
+//! `hookmoor.toml`.
+//!
+//! [`ConfigFile`] is the file as written, which is all that most commands need. [`Config`] is that
+//! with its secrets read and its names checked. Every error names the file, the line and the fix.
+
+mod error;
+mod file;
+mod filter;
+mod handler;
+mod schema;
+mod secret;
+mod source;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use arc_swap::ArcSwap;
+use ipnet::IpNet;
+
+pub use error::ConfigError;
+pub use file::ConfigFile;
+pub use filter::Subject;
+pub use handler::{Handler, ModuleSource, Retry};
+pub use source::Source;
+
+use crate::data_dir::DataDir;
+use crate::event::Name;
+use crate::runner::Database;
+use crate::text::suggest;
+
+/// The config in force, which a reload replaces whole.
+pub type LiveConfig = Arc<ArcSwap<Config>>;
+
+pub struct Config {
+    pub fixed: Fixed,
+    pub disk_reserve: Option<u64>,
+    pub trusted_proxies: Vec<IpNet>,
+    pub databases: BTreeMap<Name, Arc<Database>>,
+    pub sources: BTreeMap<Name, Arc<Source>>,
+    pub handlers: BTreeMap<Name, Arc<Handler>>,
+    /// By path, without a trailing slash.
+    paths: HashMap<String, Arc<Source>>,
+}
+
+/// What only a restart can change.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Fixed {
+    pub listen: SocketAddr,
+    pub admin_listen: SocketAddr,
+    pub data_dir: DataDir,
+    pub keep_alive: Duration,
+    pub tls: Option<Tls>,
+}
+
+#[derive(Debug, Clone, PartialEq, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tls {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+impl Config {
+    pub fn source_at(&self, path: &str) -> Option<&Arc<Source>> {
+        self.paths.get(path.trim_end_matches('/'))
+    }
+
+    pub fn handler(&self, name: &str) -> anyhow::Result<Arc<Handler>> {
+        let known = || suggest(name, self.handlers.keys().map(|name| &**name));
+        self.handlers
+            .get(name)
+            .cloned()
+            .ok_or_else(|| anyhow!("there is no handler `{name}`; {}", known()))
+    }
+
+    /// Carries over when each secret last matched.
+    pub fn inherit(&self, old: &Self) {
+        for (name, source) in &self.sources {
+            if let Some(old) = old.sources.get(name) {
+                source.inherit(old);
+            }
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! `[sources.NAME]`: an endpoint for one provider.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use ipnet::IpNet;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use toml::Spanned;
+
+use super::error::Document;
+use super::filter::{Conditions, Filter};
+use super::schema::Schemas;
+use super::secret::Secret;
+use super::values::{Label, List, Network, Size};
+use super::{ConfigError, Handler};
+use crate::event::{Moment, Name};
+use crate::providers::{Endpoint, GzipSigned, Key, Options, Provider, Template, Tolerance};
+
+const MAX_BODY: usize = 25 << 20;
+const LARGEST_MAX_BODY: usize = 256 << 20;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SourceTable {
+    pub provider: Spanned<String>,
+    secrets: Option<Spanned<List<Secret>>>,
+    paths: Option<Spanned<List<String>>>,
+    max_body: Option<Spanned<Size>>,
+    allow_from: Option<List<Network>>,
+    #[serde(default)]
+    filter: Conditions,
+    #[serde(default)]
+    exclude: Conditions,
+    schema: Option<Spanned<PathBuf>>,
+    #[serde(default)]
+    schemas: BTreeMap<String, Spanned<PathBuf>>,
+
+    public_url: Option<String>,
+    tolerance: Option<Tolerance>,
+    verify_token: Option<Spanned<Secret>>,
+    webhook_id: Option<String>,
+    #[serde(default)]
+    topic_arns: List<String>,
+    endpoint_id: Option<String>,
+    id: Option<Template>,
+    #[serde(rename = "type")]
+    kind: Option<Template>,
+    order_by: Option<Template>,
+    #[serde(default)]
+    gzip_signed: GzipSigned,
+    #[serde(default)]
+    trust_batches: bool,
+    #[serde(default)]
+    unauthenticated: bool,
+}
+
+pub struct Source {
+    pub name: Name,
+    pub provider: Name,
+    pub endpoint: Endpoint,
+    /// Never empty.
+    pub paths: Vec<String>,
+    pub max_body: usize,
+    pub allow_from: Option<Vec<IpNet>>,
+    pub filter: Filter,
+    pub schemas: Schemas,
+    pub secrets: Vec<SecretUse>,
+    pub handlers: Vec<Arc<Handler>>,
+}
+
+/// All that may be told about a secret.
+pub struct SecretUse {
+    /// The first eight digits of its SHA-256.
+    pub fingerprint: String,
+    pub expires: Option<Moment>,
+    last_matched: AtomicU64,
+}
+
+impl SecretUse {
+    fn of(key: &Key) -> Self {
+        let fingerprint = hex::encode(&Sha256::digest(&key.text)[..4]);
+        Self {
+            fingerprint,
+            expires: key.expires.map(Moment::from),
+            last_matched: AtomicU64::new(0),
+        }
+    }
+
+    pub fn matched(&self, at: Moment) {
+        self.last_matched.store(at.millis(), Ordering::Relaxed);
+    }
+
+    pub fn last_matched(&self) -> Option<Moment> {
+        Some(self.last_matched.load(Ordering::Relaxed))
+            .filter(|&millis| millis > 0)
+            .map(Moment::from_millis)
+    }
+}
+
+impl Source {
+    pub(super) fn inherit(&self, old: &Self) {
+        for secret in &self.secrets {
+            let same = old
+                .secrets
+                .iter()
+                .find(|old| old.fingerprint == secret.fingerprint);
+            secret.matched(same.and_then(SecretUse::last_matched).unwrap_or_default());
+        }
+    }
+}
+
+impl SourceTable {
+    pub fn resolve(
+        &self,
+        label: &Spanned<Label>,
+        provider: &Provider,
+        document: &Document,
+    ) -> Result<Source, ConfigError> {
+        let name = label.get_ref().0.clone();
+        let error =
+            |span, advice: String| document.error(&span, format!("source `{name}`: {advice}"));
+
+        let mut keys = Vec::new();
+        if let Some(secrets) = &self.secrets {
+            for secret in &secrets.get_ref().0 {
+                let text = secret
+                    .read(document)
+                    .map_err(|advice| error(secrets.span(), advice))?;
+                keys.push(Key {
+                    text,
+                    expires: secret.expires,
+                });
+            }
+        }
+        let verify_token = (self.verify_token.as_ref())
+            .map(|token| {
+                token
+                    .get_ref()
+                    .read(document)
+                    .map_err(|advice| error(token.span(), advice))
+            })
+            .transpose()?;
+        if let Some(paths) = self
+            .paths
+            .as_ref()
+            .filter(|paths| !are_paths(&paths.get_ref().0))
+        {
+            return Err(error(
+                paths.span(),
+                "write `paths` like [\"/hooks/shop\"], with no query".into(),
+            ));
+        }
+        let max_body = match &self.max_body {
+            None => MAX_BODY,
+            Some(size) if size.get_ref().0 <= LARGEST_MAX_BODY => size.get_ref().0,
+            Some(size) => {
+                return Err(error(
+                    size.span(),
+                    "`max_body` can be at most \"256 MiB\"".into(),
+                ));
+            }
+        };
+        let mut schemas = Schemas::default();
+        let by_type = self
+            .schemas
+            .iter()
+            .map(|(kinds, path)| (kinds.as_str(), path));
+        for (kinds, path) in self.schema.iter().map(|path| ("*", path)).chain(by_type) {
+            schemas
+                .add(kinds, &document.resolve(path.get_ref()))
+                .map_err(|advice| error(path.span(), advice))?;
+        }
+
+        let secrets = keys.iter().map(SecretUse::of).collect();
+        let endpoint = Endpoint::new(provider, keys, self.options(verify_token, max_body));
+        Ok(Source {
+            endpoint: endpoint.map_err(|advice| error(label.span(), advice.to_string()))?,
+            paths: self.paths(&name),
+            name,
+            provider: self.provider.get_ref().to_lowercase().into(),
+            max_body,
+            allow_from: self
+                .allow_from
+                .as_ref()
+                .map(|list| list.0.iter().map(|network| network.0).collect()),
+            filter: Filter::new(&self.filter, &self.exclude),
+            schemas,
+            secrets,
+            handlers: Vec::new(),
+        })
+    }
+
+    pub fn paths(&self, name: &str) -> Vec<String> {
+        self.paths.as_ref().map_or_else(
+            || vec![format!("/webhooks/{name}")],
+            |paths| paths.get_ref().0.clone(),
+        )
+    }
+
+    fn options(&self, verify_token: Option<String>, max_body: usize) -> Options {
+        Options {
+            public_url: self.public_url.clone(),
+            tolerance: self.tolerance,
+            verify_token,
+            webhook_id: self.webhook_id.clone(),
+            topic_arns: self.topic_arns.0.clone(),
+            endpoint_id: self.endpoint_id.clone(),
+            id: self.id.clone(),
+            kind: self.kind.clone(),
+            order_by: self.order_by.clone(),
+            max_body,
+            gzip_signed: self.gzip_signed,
+            trust_batches: self.trust_batches,
+            unauthenticated: self.unauthenticated,
+        }
+    }
+}
+
+fn are_paths(paths: &[String]) -> bool {
+    let is_path = |path: &String| {
+        path.starts_with('/')
+            && path
+                .bytes()
+                .all(|byte| byte.is_ascii_graphic() && !b"?#".contains(&byte))
+    };
+    !paths.is_empty() && paths.iter().all(is_path)
+}

@@ -1,0 +1,113 @@
+//! Small values, checked as they are read so that an error has their line.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use ipnet::IpNet;
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{self, IntoDeserializer, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use crate::event::Name;
+
+/// Defines a value that is written as a string.
+macro_rules! parsed {
+    ($(#[$doc:meta])* $name:ident($type:ty), |$text:ident| $parse:expr, $advice:literal) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+        pub struct $name(pub $type);
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let advice = |_| de::Error::custom(concat!("this value must be ", $advice));
+                let $text = String::deserialize(deserializer).map_err(advice)?;
+                let error = || de::Error::custom(format!(concat!("`{}` is not ", $advice), $text));
+                $parse.map(Self).ok_or_else(error)
+            }
+        }
+    };
+}
+
+const YEAR: Duration = Duration::from_hours(365 * 24);
+
+parsed!(
+    Span(Duration),
+    |text| humantime::parse_duration(&text.to_lowercase())
+        .ok()
+        .filter(|span| !span.is_zero() && *span <= YEAR),
+    "a duration such as \"500ms\", \"2s\" or \"1h\", over zero and up to a year"
+);
+parsed!(
+    Size(usize),
+    |text| text
+        .parse::<ByteSize>()
+        .ok()
+        .and_then(|size| size.as_u64().try_into().ok())
+        .filter(|&size| size > 0),
+    "a size such as \"512 KiB\" or \"25 MiB\""
+);
+parsed!(
+    Address(SocketAddr),
+    |text| text.to_socket_addrs().ok().and_then(Iterator::min),
+    "an address with a port, such as \"127.0.0.1:8080\" or \"0.0.0.0:8080\""
+);
+parsed!(
+    Network(IpNet),
+    |text| text
+        .parse()
+        .ok()
+        .or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from)),
+    "an IP address or a network such as \"192.0.2.0/24\""
+);
+parsed!(
+    /// It goes into URLs and metrics as it is.
+    Label(Name),
+    |text| {
+        let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        (plain && (1..=64).contains(&text.len())).then(|| Name::from(&*text))
+    },
+    "a name of up to 64 letters, digits, `-` and `_`"
+);
+
+/// A list, or its one item without the brackets.
+#[derive(Debug, Clone)]
+pub struct List<T>(pub Vec<T>);
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer
+            .deserialize_any(ListVisitor(PhantomData))
+            .map(Self)
+    }
+}
+
+struct ListVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
+    type Value = Vec<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a sequence")
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(items))
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, table: A) -> Result<Vec<T>, A::Error> {
+        Ok(vec![T::deserialize(MapAccessDeserializer::new(table))?])
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<T>, E> {
+        Ok(vec![T::deserialize(text.into_deserializer())?])
+    }
+}

@@ -1,0 +1,113 @@
+//! The data folder: what is in it, who may read it, and how much room it has.
+
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+
+const PRIVATE: u32 = 0o700;
+const DEFAULT_RESERVE: u64 = 256 << 20;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct DataDir(pub PathBuf);
+
+/// Shuts out other engines until it is dropped, or the process dies.
+pub struct Lock(#[expect(dead_code, reason = "held for its lock")] File);
+
+#[derive(Debug, Clone, Copy)]
+pub struct Space {
+    pub free: u64,
+    /// What intake leaves untouched, so that outcomes can still be written.
+    pub reserve: u64,
+}
+
+impl Space {
+    pub fn fits(self, bytes: u64) -> bool {
+        self.free >= self.reserve.saturating_add(bytes)
+    }
+}
+
+impl DataDir {
+    pub fn inbox(&self) -> PathBuf {
+        self.0.join("inbox.redb")
+    }
+
+    pub fn admin_token(&self) -> PathBuf {
+        self.0.join("admin-token")
+    }
+
+    /// Where a running engine says which addresses it listens on.
+    pub fn addresses(&self) -> PathBuf {
+        self.0.join("addresses.json")
+    }
+
+    /// Where `dev` says how to reach its private Postgres.
+    pub fn private_database_url(&self) -> PathBuf {
+        self.0.join("database-url")
+    }
+
+    pub fn compiled_modules(&self) -> PathBuf {
+        self.0.join("compiled")
+    }
+
+    /// Creates the folder if need be, makes it private, and takes it for this process.
+    pub fn lock(&self) -> anyhow::Result<Lock> {
+        let path = self.0.display();
+        let open = || {
+            DirBuilder::new()
+                .recursive(true)
+                .mode(PRIVATE)
+                .create(&self.0)?;
+            fs::set_permissions(&self.0, Permissions::from_mode(PRIVATE))?;
+            sync_folder(&self.0.join(".."))?;
+            File::create(self.0.join("lock"))
+        };
+        let file = open().with_context(|| {
+            format!(
+                "cannot use the data folder {path}; make this user its owner, or change `data_dir`"
+            )
+        })?;
+        match file.try_lock() {
+            Ok(()) => Ok(Lock(file)),
+            Err(TryLockError::WouldBlock) => bail!(
+                "another hookmoor is already using {path}; stop it, or give this one its own `data_dir`"
+            ),
+            Err(TryLockError::Error(error)) => Err(error).context(format!("cannot lock {path}")),
+        }
+    }
+
+    pub fn space(&self, reserve: Option<u64>) -> io::Result<Space> {
+        let disk = rustix::fs::statvfs(&self.0)?;
+        let tenth = disk.f_blocks * disk.f_frsize / 10;
+        Ok(Space {
+            free: disk.f_bavail * disk.f_frsize,
+            reserve: reserve.unwrap_or(DEFAULT_RESERVE.min(tenth)),
+        })
+    }
+}
+
+/// Replaces a file whole, readable by its owner alone.
+pub fn write_private(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+    file.write_all(contents)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(())
+}
+
+/// A new file survives a power cut only once its folder is synced too.
+pub fn sync_folder(path: &Path) -> io::Result<()> {
+    match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+        folder => folder?.sync_all(),
+    }
+}
+
+/// 256 random bits, in hex.
+pub fn random_token() -> String {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).expect("the system has a source of randomness");
+    hex::encode(bytes)
+}

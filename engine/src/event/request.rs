@@ -1,0 +1,134 @@
+//! A request as it arrived, and its compressed form on disk.
+
+use serde::{Deserialize, Serialize};
+
+use crate::providers::JsonAt;
+
+/// An lz4 block expands at most this much, which bounds what a damaged length can allocate.
+const MAX_EXPANSION: usize = 255;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Request {
+    /// Names in lower case, repeats kept, credentials removed.
+    pub headers: Vec<(String, Vec<u8>)>,
+    pub body: Vec<u8>,
+    /// JSON that is no slice of the body, such as a converted form.
+    pub derived: Vec<u8>,
+}
+
+impl Request {
+    pub fn json(&self, at: &JsonAt) -> Option<&str> {
+        str::from_utf8(Self::slice(at, &self.body, &self.derived)?).ok()
+    }
+
+    pub fn slice<'a>(at: &JsonAt, body: &'a [u8], derived: &'a [u8]) -> Option<&'a [u8]> {
+        match at {
+            JsonAt::Nowhere => None,
+            JsonAt::Body(range) => body.get(range.clone()),
+            JsonAt::Derived(range) => derived.get(range.clone()),
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.body.len() + self.derived.len()
+    }
+
+    /// `None` if the bytes are not a packed request.
+    pub fn unpack(packed: &[u8]) -> Option<Self> {
+        let Layout::Lz4 {
+            headers,
+            body,
+            derived,
+        } = postcard::from_bytes(packed).ok()?;
+        let owned = |(name, value): (&str, Raw)| (name.to_owned(), value.0.to_vec());
+        Some(Self {
+            headers: headers.into_iter().map(owned).collect(),
+            body: expand(body)?,
+            derived: expand(derived)?,
+        })
+    }
+}
+
+/// Packed by the HTTP threads, to keep that work off the inbox's one writer.
+#[derive(Debug)]
+pub struct PackedRequest(pub Vec<u8>);
+
+impl PackedRequest {
+    pub fn new<'a>(
+        headers: impl Iterator<Item = (&'a str, &'a [u8])>,
+        body: &[u8],
+        derived: &[u8],
+    ) -> Self {
+        let shrink = |bytes: &[u8]| match bytes {
+            [] => Vec::new(),
+            _ => lz4_flex::block::compress(bytes),
+        };
+        let (small_body, small_derived) = (shrink(body), shrink(derived));
+        let layout = Layout::Lz4 {
+            headers: headers.map(|(name, value)| (name, Raw(value))).collect(),
+            body: (body.len(), Raw(&small_body)),
+            derived: (derived.len(), Raw(&small_derived)),
+        };
+        let buffer = Vec::with_capacity(small_body.len() + small_derived.len() + 1024);
+        Self(postcard::to_extend(&layout, buffer).expect("a Vec takes any length"))
+    }
+}
+
+/// An enum, so that another compression needs no migration.
+#[derive(Serialize, Deserialize)]
+enum Layout<'a> {
+    Lz4 {
+        #[serde(borrow)]
+        headers: Vec<(&'a str, Raw<'a>)>,
+        body: (usize, Raw<'a>),
+        derived: (usize, Raw<'a>),
+    },
+}
+
+/// Bytes copied whole, where serde would visit each one.
+#[derive(Deserialize, Clone, Copy)]
+struct Raw<'a>(&'a [u8]);
+
+impl Serialize for Raw<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0)
+    }
+}
+
+fn expand((size, Raw(block)): (usize, Raw)) -> Option<Vec<u8>> {
+    match size {
+        0 => Some(Vec::new()),
+        _ if size / MAX_EXPANSION > block.len() => None,
+        _ => lz4_flex::block::decompress(block, size)
+            .ok()
+            .filter(|bytes| bytes.len() == size),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_unpacks_to_the_same_bytes() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for size in [0, 1, 2_500, 300_000] {
+            for alphabet in [0, 3, 255] {
+                let body: Vec<u8> = (0..size).map(|_| random.u8(..=alphabet)).collect();
+                let packed = PackedRequest::new([("x-a", &b"\xE9"[..])].into_iter(), &body, b"{}");
+                let headers = vec![("x-a".to_owned(), vec![0xE9])];
+                let expected = Request {
+                    headers,
+                    body,
+                    derived: b"{}".to_vec(),
+                };
+                assert_eq!(Request::unpack(&packed.0), Some(expected));
+            }
+        }
+    }
+
+    #[test]
+    fn a_damaged_length_allocates_nothing() {
+        assert_eq!(expand((usize::MAX, Raw(b"\x10a"))), None);
+    }
+}

@@ -1,0 +1,196 @@
+//! The inbox's redb file: opening it, and its transactions.
+
+mod claim;
+mod keys;
+mod read;
+mod tables;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::{Mutex, RwLock};
+use redb::{Database, ReadableDatabase};
+
+use keys::RecentKeys;
+pub(super) use read::Reader;
+use tables::{FORMAT, Head};
+pub(super) use write::Writer;
+
+use super::{InboxError, Result, Selection};
+use crate::event::{Event, Seq};
+use crate::{data_dir, faults};
+
+/// The kernel's page cache does the rest.
+const CACHE_BYTES: usize = 16 << 20;
+
+pub(super) struct Store {
+    path: PathBuf,
+    id: u64,
+    database: RwLock<Option<Database>>,
+    recent: Mutex<RecentKeys>,
+    /// False once a write has failed or panicked, since `recent` may then be ahead of the disk.
+    sound: AtomicBool,
+    closed: AtomicBool,
+}
+
+impl Store {
+    pub fn open(path: PathBuf) -> Result<Self> {
+        let mut store = Self {
+            path,
+            id: 0,
+            database: RwLock::default(),
+            recent: Mutex::default(),
+            sound: AtomicBool::new(false),
+            closed: AtomicBool::new(false),
+        };
+        if !store.path.exists() {
+            store.create()?;
+        }
+        store.reopen()?;
+        store.id = store.read(|reader| Ok(reader.head()?.id))?;
+        Ok(store)
+    }
+
+    /// Builds the file under another name, since redb cannot open one that a crash cut short.
+    fn create(&self) -> Result<()> {
+        let draft = self.path.with_extension("new");
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(&draft)?;
+        let database =
+            redb::Builder::new().create_with_backend(redb::backends::FileBackend::new(file))?;
+        let transaction = database.begin_write()?;
+        tables::create(
+            &transaction,
+            &Head {
+                id: fastrand::u64(..),
+                ..Head::default()
+            },
+        )?;
+        transaction.commit()?;
+        database.close()?;
+        std::fs::rename(draft, &self.path)?;
+        Ok(data_dir::sync_folder(&self.path.with_file_name("."))?)
+    }
+
+    pub fn reopen(&self) -> Result<()> {
+        let mut slot = self.database.write();
+        if self.closed.load(Ordering::Acquire) {
+            return Err(InboxError::Closed);
+        }
+        *slot = None;
+        let file = File::options().read(true).write(true).open(&self.path)?;
+        let database = redb::Builder::new()
+            .set_cache_size(CACHE_BYTES)
+            .create_with_backend(faults::disk(file))?;
+        let found = tables::format(&database.begin_read()?)?;
+        if found > FORMAT {
+            return Err(InboxError::NewerFormat {
+                path: self.path.clone(),
+                found,
+                known: FORMAT,
+            });
+        }
+        *self.recent.lock() = RecentKeys::recover(&Reader::new(&database)?)?;
+        *slot = Some(database);
+        self.sound.store(true, Ordering::Release);
+        Ok(())
+    }
+
+    pub fn close(&self) -> Result<()> {
+        self.closed.store(true, Ordering::Release);
+        self.sound.store(false, Ordering::Release);
+        Ok(self
+            .database
+            .write()
+            .take()
+            .map_or(Ok(()), Database::close)?)
+    }
+
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.sound.load(Ordering::Acquire)
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&Reader) -> Result<T>) -> Result<T> {
+        self.with_database(|database| read(&Reader::new(database)?))
+    }
+
+    /// Makes `change` durable, or leaves the store to be reopened.
+    pub fn write<T>(&self, change: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
+        let unsound_unless_committed = Unsound(&self.sound);
+        let result = self.with_database(|database| {
+            let mut transaction = database.begin_write()?;
+            // A second sync buys a reopen that takes milliseconds at any size, and two-phase commit.
+            transaction.set_quick_repair(true);
+            let mut writer = Writer::new(&transaction, &self.recent)?;
+            let result = change(&mut writer)?;
+            let indexed = writer.finish()?;
+            transaction.commit()?;
+            self.recent.lock().forget(&indexed);
+            Ok(result)
+        })?;
+        std::mem::forget(unsound_unless_committed);
+        Ok(result)
+    }
+
+    pub fn find(&self, id: &str) -> Result<Vec<(Seq, Event)>> {
+        // Memory first: a key leaves it only after the index has it.
+        let recent = self.recent.lock().with_id(id);
+        self.read(|reader| reader.find(id, recent))
+    }
+
+    /// A page of the events that have selected deliveries, and where the next page starts.
+    pub fn select(&self, which: &Selection, from: Seq) -> Result<(Vec<Seq>, Option<Seq>)> {
+        match which {
+            Selection::DeadOf { id, .. } => {
+                Ok((self.find(id)?.iter().map(|found| found.0).collect(), None))
+            }
+            Selection::Dead { handler } => self.read(|reader| reader.dead_page(handler, from)),
+            Selection::Lost { .. } => self.read(|reader| reader.scan_page(which, from)),
+        }
+    }
+
+    fn with_database<T>(&self, work: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
+        work(self.database.read().as_ref().ok_or(InboxError::Closed)?)
+    }
+}
+
+struct Unsound<'a>(&'a AtomicBool);
+
+impl Drop for Unsound<'_> {
+    fn drop(&mut self) {
+        self.0.store(false, Ordering::Release);
+    }
+}
+
+macro_rules! storage_errors {
+    ($($error:ty),+) => {$(
+        impl From<$error> for InboxError {
+            fn from(error: $error) -> Self {
+                Self::Storage(Box::new(error.into()))
+            }
+        }
+    )+};
+}
+
+storage_errors!(
+    std::io::Error,
+    redb::CommitError,
+    redb::DatabaseError,
+    redb::StorageError,
+    redb::TableError,
+    redb::TransactionError
+);

@@ -1,0 +1,193 @@
+//! The layout of the file. Any change here, or to a stored type, is a new [`FORMAT`].
+
+use std::ops::RangeInclusive;
+
+use redb::{ReadTransaction, ReadableTable, Table, TableDefinition, WriteTransaction};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::event::{Delivery, Event, Seq, State, Turn};
+use crate::inbox::{InboxError, Result};
+
+pub const FORMAT: u32 = 1;
+
+/// Holds `format`, as four big-endian bytes in every format to come, and `head`.
+pub const META: TableDefinition<&str, &[u8]> = TableDefinition::new("meta");
+pub const HANDLERS: TableDefinition<&str, &[u8]> = TableDefinition::new("handlers");
+pub const EVENTS: TableDefinition<Seq, &[u8]> = TableDefinition::new("events");
+pub const REQUESTS: TableDefinition<Part, &[u8]> = TableDefinition::new("requests");
+pub const MODULES: TableDefinition<Part, &[u8]> = TableDefinition::new("modules");
+pub const KEYS: TableDefinition<Key, Seq> = TableDefinition::new("keys");
+pub const QUEUES: TableDefinition<Place, ()> = TableDefinition::new("queues");
+
+/// A blob's id, and which piece of it this is.
+pub type Part = (u64, u32);
+/// redb rounds a page up to a power of two, so a piece is a little under one.
+const PART_BYTES: usize = (64 << 10) - 64;
+
+/// A hash of an event's id or dedup key, and what tells apart the events that share it.
+pub type Key = (u128, u64);
+
+/// A place in a queue: its owner, which queue, a rank within that, and the event.
+pub type Place = (u64, u8, u64, Seq);
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Head {
+    pub id: u64,
+    pub next_seq: Seq,
+    pub next_request: u64,
+    /// Every event before this one has its keys in [`KEYS`].
+    pub indexed_below: Seq,
+    pub quarantined: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Queue {
+    /// Pending deliveries that have not run yet.
+    Arrivals = 0,
+    /// All other pending deliveries, to find the oldest.
+    Delayed = 1,
+    /// Ranked by when they are due.
+    Timers = 2,
+    /// Ranked by a hash of their blocker.
+    Blocked = 3,
+    Dead = 4,
+    /// Events, which no handler owns.
+    Quarantined = 5,
+}
+
+impl Queue {
+    pub fn place(self, owner: &str, rank: u64, seq: Seq) -> Place {
+        (hash(owner), self as u8, rank, seq)
+    }
+
+    /// The owner's places in this queue, from a rank and event on.
+    pub fn from(self, owner: &str, rank: u64, seq: Seq) -> RangeInclusive<Place> {
+        self.place(owner, rank, seq)..=self.place(owner, u64::MAX, Seq::MAX)
+    }
+}
+
+/// Every queue that a delivery stands in. The queues hold nothing that the events do not imply.
+pub fn places(seq: Seq, delivery: &Delivery) -> impl Iterator<Item = Place> + Clone + use<> {
+    let place = |queue: Queue, rank| Some(queue.place(&delivery.handler, rank, seq));
+    let places = match &delivery.state {
+        State::Done(_) | State::Skipped(_) => [None; 3],
+        State::Dead => [place(Queue::Dead, 0), None, None],
+        State::Pending(pending) => {
+            let blocked = pending
+                .blocked_by
+                .as_ref()
+                .and_then(|by| place(Queue::Blocked, hash(by)));
+            match pending.turn {
+                Turn::Arrival => [place(Queue::Arrivals, 0), None, None],
+                Turn::At(due) => [
+                    place(Queue::Delayed, 0),
+                    place(Queue::Timers, due.millis()),
+                    blocked,
+                ],
+                Turn::Unblocked => [place(Queue::Delayed, 0), None, blocked],
+            }
+        }
+    };
+    places.into_iter().flatten()
+}
+
+/// The first event that each of a handler's blockers holds up.
+pub fn first_of_each_blocker(
+    queues: &impl ReadableTable<Place, ()>,
+    handler: &str,
+) -> Result<Vec<Seq>> {
+    // A handler that builds table names from its events could have no end of them.
+    const MOST: usize = 64;
+    let (mut firsts, mut next_rank) = (Vec::new(), Some(0));
+    while let Some(rank) = next_rank.filter(|_| firsts.len() < MOST) {
+        let Some(entry) = queues.range(Queue::Blocked.from(handler, rank, 0))?.next() else {
+            break;
+        };
+        let (_, _, rank, seq) = entry?.0.value();
+        firsts.push(seq);
+        next_rank = rank.checked_add(1);
+    }
+    Ok(firsts)
+}
+
+pub fn hash(name: &str) -> u64 {
+    xxh3_64(name.as_bytes())
+}
+
+pub fn create(transaction: &WriteTransaction, head: &Head) -> Result<()> {
+    let mut meta = transaction.open_table(META)?;
+    meta.insert("format", &FORMAT.to_be_bytes()[..])?;
+    meta.insert("head", &*encode(head))?;
+    transaction.open_table(HANDLERS)?;
+    transaction.open_table(EVENTS)?;
+    transaction.open_table(REQUESTS)?;
+    transaction.open_table(MODULES)?;
+    transaction.open_table(KEYS)?;
+    transaction.open_table(QUEUES)?;
+    Ok(())
+}
+
+pub fn format(transaction: &ReadTransaction) -> Result<u32> {
+    let meta = transaction.open_table(META)?;
+    let bytes = meta
+        .get("format")?
+        .and_then(|bytes| bytes.value().try_into().ok());
+    bytes
+        .map(u32::from_be_bytes)
+        .ok_or(InboxError::Damaged("format"))
+}
+
+pub fn head(meta: &impl ReadableTable<&'static str, &'static [u8]>) -> Result<Head> {
+    decode(
+        "head",
+        meta.get("head")?
+            .ok_or(InboxError::Damaged("head"))?
+            .value(),
+    )
+}
+
+pub fn event(events: &impl ReadableTable<Seq, &'static [u8]>, seq: Seq) -> Result<Event> {
+    decode(
+        "event",
+        events
+            .get(seq)?
+            .ok_or(InboxError::Damaged("queue"))?
+            .value(),
+    )
+}
+
+pub fn encode(record: &impl Serialize) -> Vec<u8> {
+    postcard::to_extend(record, Vec::with_capacity(256)).expect("stored types have known lengths")
+}
+
+pub fn decode<T: DeserializeOwned>(what: &'static str, bytes: &[u8]) -> Result<T> {
+    postcard::from_bytes(bytes).map_err(|_| InboxError::Damaged(what))
+}
+
+pub fn parts_of(id: u64) -> RangeInclusive<Part> {
+    (id, 0)..=(id, u32::MAX)
+}
+
+pub fn put_blob(table: &mut Table<Part, &[u8]>, id: u64, blob: &[u8]) -> Result<()> {
+    for (index, part) in (0..).zip(blob.chunks(PART_BYTES)) {
+        table.insert((id, index), part)?;
+    }
+    Ok(())
+}
+
+/// Empty if there is none.
+pub fn blob(table: &impl ReadableTable<Part, &'static [u8]>, id: u64) -> Result<Vec<u8>> {
+    let mut blob = Vec::new();
+    for index in 0.. {
+        let Some(part) = table.get((id, index))? else {
+            break;
+        };
+        blob.extend_from_slice(part.value());
+        if part.value().len() < PART_BYTES {
+            break;
+        }
+    }
+    Ok(blob)
+}

@@ -1,0 +1,339 @@
+//! The changes that a commit can hold. Each keeps the queues and counts in step with the events.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+
+use parking_lot::Mutex;
+use redb::{ReadableTable, Table, WriteTransaction};
+
+use super::keys::{RecentKeys, in_source};
+use super::tables::{self, Head, Key, Part, Place, Queue, decode, encode, places};
+use crate::event::{DedupKey, Delivery, Event, Hold, Moment, Name, Seq, State, Turn};
+use crate::inbox::duplicate::absorb;
+use crate::inbox::{
+    Admission, Arrival, Deploy, HandlerRecord, Lease, Origin, PAGE, Result, Routing, Selection,
+    Settled,
+};
+
+const MOST_DEPLOYS: usize = 20;
+
+pub struct Writer<'t> {
+    transaction: &'t WriteTransaction,
+    events: Table<'t, Seq, &'static [u8]>,
+    requests: Table<'t, Part, &'static [u8]>,
+    keys: Table<'t, Key, Seq>,
+    queues: Table<'t, Place, ()>,
+    handlers: Table<'t, &'static str, &'static [u8]>,
+    meta: Table<'t, &'static str, &'static [u8]>,
+    recent: &'t Mutex<RecentKeys>,
+    head: Head,
+    added: usize,
+    /// Written back once, at the end.
+    records: HashMap<Name, HandlerRecord>,
+    woken: HashSet<Name>,
+}
+
+impl<'t> Writer<'t> {
+    pub(super) fn new(
+        transaction: &'t WriteTransaction,
+        recent: &'t Mutex<RecentKeys>,
+    ) -> Result<Self> {
+        let meta = transaction.open_table(tables::META)?;
+        Ok(Self {
+            transaction,
+            events: transaction.open_table(tables::EVENTS)?,
+            requests: transaction.open_table(tables::REQUESTS)?,
+            keys: transaction.open_table(tables::KEYS)?,
+            queues: transaction.open_table(tables::QUEUES)?,
+            handlers: transaction.open_table(tables::HANDLERS)?,
+            head: tables::head(&meta)?,
+            meta,
+            recent,
+            added: 0,
+            records: HashMap::new(),
+            woken: HashSet::new(),
+        })
+    }
+
+    /// Writes what was held back, and returns the keys that this commit moves to the index.
+    pub(super) fn finish(mut self) -> Result<Vec<Key>> {
+        for (name, record) in &self.records {
+            self.handlers.insert(&**name, &*encode(record))?;
+        }
+        let indexed = self
+            .recent
+            .lock()
+            .sweep(&mut self.keys, &mut self.head, self.added)?;
+        self.meta.insert("head", &*encode(&self.head))?;
+        Ok(indexed)
+    }
+
+    pub fn accept(&mut self, Arrival { request, events }: Arrival) -> Result<Vec<Admission>> {
+        let id = self.head.next_request;
+        let (mut admissions, mut referred_to) = (Vec::with_capacity(events.len()), false);
+        for mut event in events {
+            event.content.request = id;
+            let (admission, kept) = self.admit(event)?;
+            admissions.push(admission);
+            referred_to |= kept;
+        }
+        if referred_to {
+            tables::put_blob(&mut self.requests, id, &request.0)?;
+            self.head.next_request += 1;
+        }
+        Ok(admissions)
+    }
+
+    pub fn settle(&mut self, lease: &Lease, settled: Settled) -> Result<()> {
+        for (seq, delivery) in settled.deliveries {
+            assert!(
+                lease.seqs.binary_search(&seq).is_ok(),
+                "only a lease's holder may settle"
+            );
+            self.edit(seq, |event| {
+                let mut stored = event.deliveries.iter_mut();
+                if let Some(stored) = stored.find(|stored| stored.handler == lease.handler) {
+                    *stored = delivery;
+                }
+            })?;
+        }
+        if let Some(mark) = settled.mark {
+            self.handler(&lease.handler)?
+                .marks
+                .insert(mark.lane, mark.serial);
+        }
+        Ok(())
+    }
+
+    pub fn requeue(&mut self, seqs: &[Seq], which: &Selection) -> Result<u64> {
+        let (now, mut count) = (Moment::now(), 0);
+        for &seq in seqs {
+            self.edit(seq, |event| {
+                for delivery in event
+                    .deliveries
+                    .iter_mut()
+                    .filter(|delivery| which.includes(delivery))
+                {
+                    delivery.requeue(now);
+                    count += 1;
+                }
+            })?;
+        }
+        Ok(count)
+    }
+
+    /// Gives a turn to a page of the deliveries with this blocker, or else to one for each
+    /// blocker. Returns where the next page starts.
+    pub fn unblock(
+        &mut self,
+        handler: &str,
+        blocker: Option<&str>,
+        from: Seq,
+    ) -> Result<Option<Seq>> {
+        let seqs = match blocker.map(tables::hash) {
+            None => tables::first_of_each_blocker(&self.queues, handler)?,
+            Some(rank) => {
+                let range = Queue::Blocked.place(handler, rank, from)
+                    ..=Queue::Blocked.place(handler, rank, Seq::MAX);
+                let page = self.queues.range(range)?.take(PAGE);
+                page.map(|entry| Ok(entry?.0.value().3))
+                    .collect::<Result<_>>()?
+            }
+        };
+        let now = Moment::now();
+        for &seq in &seqs {
+            self.edit(seq, |event| {
+                for delivery in &mut event.deliveries {
+                    if let State::Pending(pending) = &mut delivery.state
+                        && *delivery.handler == *handler
+                        && pending.turn == Turn::Unblocked
+                    {
+                        pending.turn = Turn::At(now);
+                        // Only a probe keeps its blocker: its success is what frees the others.
+                        pending.blocked_by.take_if(|_| blocker.is_some());
+                    }
+                }
+            })?;
+        }
+        Ok(seqs.get(PAGE - 1).map(|last| last + 1))
+    }
+
+    pub fn release(&mut self, seq: Seq, routing: Routing) -> Result<bool> {
+        self.edit(seq, |event| {
+            let quarantined = is_quarantined(event);
+            if quarantined {
+                (event.deliveries, event.hold) = (routing.deliveries, routing.hold);
+            }
+            quarantined
+        })
+    }
+
+    pub fn record_deploy(&mut self, handler: &Name, deploy: Deploy, module: &[u8]) -> Result<()> {
+        let mut modules = self.transaction.open_table(tables::MODULES)?;
+        let id = |deploy: &Deploy| u64::from_be_bytes(deploy.version.0);
+        if modules.get((id(&deploy), 0))?.is_none() {
+            tables::put_blob(&mut modules, id(&deploy), module)?;
+        }
+        let record = self.handler(handler)?;
+        record.deploys.push(deploy);
+        if deploy.origin == Origin::Config {
+            record.configured = Some(deploy.version);
+        }
+        if record.deploys.len() > MOST_DEPLOYS {
+            let forgotten = record.deploys.remove(0);
+            if !self
+                .every_record()?
+                .flat_map(|record| &record.deploys)
+                .any(|kept| kept.version == forgotten.version)
+            {
+                modules.retain_in(tables::parts_of(id(&forgotten)), |_, _| false)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn handler(&mut self, name: &Name) -> Result<&mut HandlerRecord> {
+        Ok(match self.records.entry(name.clone()) {
+            Entry::Occupied(loaded) => loaded.into_mut(),
+            Entry::Vacant(slot) => {
+                let stored = self
+                    .handlers
+                    .get(&**name)?
+                    .map(|bytes| decode("handler", bytes.value()));
+                slot.insert(stored.transpose()?.unwrap_or_default())
+            }
+        })
+    }
+
+    pub fn wake(&mut self, handler: &Name) {
+        if !self.woken.contains(handler) {
+            self.woken.insert(handler.clone());
+        }
+    }
+
+    pub fn take_woken(&mut self) -> HashSet<Name> {
+        std::mem::take(&mut self.woken)
+    }
+
+    fn every_record(&mut self) -> Result<impl Iterator<Item = &HandlerRecord>> {
+        let names = self
+            .handlers
+            .iter()?
+            .map(|entry| Ok(Name::from(entry?.0.value())));
+        for name in names.collect::<Result<Vec<_>>>()? {
+            self.handler(&name)?;
+        }
+        Ok(self.records.values())
+    }
+
+    /// Says what the event turned out to be, and whether its request must be kept.
+    fn admit(&mut self, event: Event) -> Result<(Admission, bool)> {
+        let (mut first, mut unseen) = (None, Vec::new());
+        for key in event.dedup_keys() {
+            match self.holder_of(key, &event.source)? {
+                Some(seq) => first = first.or(Some(seq)),
+                None => unseen.push(key),
+            }
+        }
+        let Some(seq) = first else {
+            return self.append(&event).map(|()| (Admission::New, true));
+        };
+        let source = event.source.clone();
+        let absorbed = self.edit(seq, |first| absorb(first, event, unseen))?;
+        // Straight to the index, since opening the store may not read this event again.
+        for key in absorbed.new_keys {
+            self.keys.insert(in_source(key, &source), seq)?;
+        }
+        Ok((absorbed.admission, absorbed.keep_request))
+    }
+
+    fn holder_of(&self, key: DedupKey, source: &str) -> Result<Option<Seq>> {
+        let key = in_source(key, source);
+        let recent = self.recent.lock().get(key);
+        match recent {
+            Some(seq) => Ok(Some(seq)),
+            None => Ok(self.keys.get(key)?.map(|seq| seq.value())),
+        }
+    }
+
+    fn append(&mut self, event: &Event) -> Result<()> {
+        let seq = self.head.next_seq;
+        self.head.next_seq += 1;
+        self.added += 1;
+        self.recent.lock().add(seq, event);
+        self.put(seq, event, &[], false)
+    }
+
+    fn edit<T>(&mut self, seq: Seq, change: impl FnOnce(&mut Event) -> T) -> Result<T> {
+        let mut event = tables::event(&self.events, seq)?;
+        let (deliveries, quarantined) = (event.deliveries.clone(), is_quarantined(&event));
+        let result = change(&mut event);
+        self.put(seq, &event, &deliveries, quarantined)?;
+        Ok(result)
+    }
+
+    fn put(
+        &mut self,
+        seq: Seq,
+        event: &Event,
+        before: &[Delivery],
+        was_quarantined: bool,
+    ) -> Result<()> {
+        self.events.insert(seq, &*encode(event))?;
+        // Deliveries are only ever added, so the two lists line up.
+        for (index, delivery) in event.deliveries.iter().enumerate() {
+            match before.get(index) {
+                Some(old) if old.state == delivery.state => continue,
+                Some(old) => self.dequeue(seq, old)?,
+                None => {}
+            }
+            self.enqueue(seq, delivery)?;
+        }
+        let quarantine = Queue::Quarantined.place("", 0, seq);
+        if is_quarantined(event) && !was_quarantined {
+            self.queues.insert(quarantine, ())?;
+            self.head.quarantined += 1;
+        } else if was_quarantined && !is_quarantined(event) {
+            self.queues.remove(quarantine)?;
+            self.head.quarantined -= 1;
+        }
+        Ok(())
+    }
+
+    fn enqueue(&mut self, seq: Seq, delivery: &Delivery) -> Result<()> {
+        for place in places(seq, delivery) {
+            self.queues.insert(place, ())?;
+        }
+        if matches!(delivery.state, State::Pending(_)) {
+            self.wake(&delivery.handler);
+        }
+        self.count(delivery, 1)
+    }
+
+    fn dequeue(&mut self, seq: Seq, delivery: &Delivery) -> Result<()> {
+        for place in places(seq, delivery) {
+            self.queues.remove(place)?;
+        }
+        self.count(delivery, -1)
+    }
+
+    fn count(&mut self, delivery: &Delivery, change: i64) -> Result<()> {
+        let add = |count: &mut u64| *count = count.saturating_add_signed(change);
+        match &delivery.state {
+            State::Pending(pending) => {
+                let record = self.handler(&delivery.handler)?;
+                add(&mut record.pending);
+                if pending.blocked_by.is_some() {
+                    add(&mut record.blocked);
+                }
+            }
+            State::Dead => add(&mut self.handler(&delivery.handler)?.dead),
+            State::Done(_) | State::Skipped(_) => {}
+        }
+        Ok(())
+    }
+}
+
+fn is_quarantined(event: &Event) -> bool {
+    matches!(event.hold, Some(Hold::Quarantined(_)))
+}

@@ -1,0 +1,37 @@
+//! Hookmoor receives webhooks, proves who sent them, stores them before it answers, and runs each
+//! through WASM handlers whose Postgres writes take effect exactly once.
+//!
+//! An event goes one way, through a module for each stage:
+//!
+//! ```text
+//! ingress → verifier → inbox → scheduler → runner → Postgres
+//!                                  └→ dead_letter
+//! ```
+//!
+//! `docs/architecture.md` has the reasons.
+
+mod admin;
+mod builtin;
+mod cli;
+mod config;
+mod data_dir;
+mod dead_letter;
+mod deploy;
+mod event;
+mod faults;
+mod http_client;
+mod inbox;
+mod ingress;
+mod private_postgres;
+mod providers;
+mod rejections;
+mod runner;
+mod scheduler;
+mod server;
+mod supervisor;
+mod telemetry;
+mod text;
+mod verifier;
+
+pub use cli::main;
+pub use private_postgres::PrivatePostgres;

@@ -1,0 +1,86 @@
+//! Refused requests: counted, logged, and the latest kept in memory. None reaches the inbox's writer.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::net::IpAddr;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::event::{Moment, Name};
+
+/// For each source, so that a scanner's flood does not push out the refusals that matter.
+const KEPT: usize = 200;
+const LOGGED_EACH_SECOND: u32 = 100;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Rejection {
+    pub at: Moment,
+    pub source: Option<Name>,
+    pub status: u16,
+    pub reason: String,
+    /// The cause and the remedy. The sender is never told.
+    pub detail: String,
+    pub peer: Option<IpAddr>,
+    /// Only where it led to no source. It may hold a token, so it is not logged.
+    pub path: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Rejections(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    latest: BTreeMap<Option<Name>, VecDeque<Rejection>>,
+    second: u64,
+    this_second: u32,
+}
+
+impl Rejections {
+    pub fn record(&self, rejection: Rejection) {
+        let Rejection {
+            at,
+            source,
+            status,
+            reason,
+            detail,
+            peer,
+            ..
+        } = &rejection;
+        let source = source.as_deref();
+        metrics::counter!("webhooks_rejected_total", "source" => source.unwrap_or("").to_owned(), "reason" => reason.clone())
+            .increment(1);
+
+        let mut state = self.0.lock();
+        let second = at.millis() / 1000;
+        state.this_second = if state.second == second {
+            state.this_second + 1
+        } else {
+            1
+        };
+        state.second = second;
+        if state.this_second <= LOGGED_EACH_SECOND {
+            tracing::warn!(
+                source,
+                status,
+                reason,
+                detail,
+                peer = peer.map(|peer| peer.to_string()),
+                "refused a request"
+            );
+        } else if state.this_second == LOGGED_EACH_SECOND + 1 {
+            tracing::warn!(
+                "over {LOGGED_EACH_SECOND} refusals in a second; the rest are only counted"
+            );
+        }
+        let latest = state.latest.entry(rejection.source.clone()).or_default();
+        latest.truncate(KEPT - 1);
+        latest.push_front(rejection);
+    }
+
+    /// Newest first.
+    pub fn latest(&self) -> Vec<Rejection> {
+        let mut all: Vec<_> = self.0.lock().latest.values().flatten().cloned().collect();
+        all.sort_by_key(|rejection| std::cmp::Reverse(rejection.at));
+        all
+    }
+}

@@ -1,0 +1,18 @@
+//! The host's side of `wit/handler.wit`.
+
+#![allow(clippy::pedantic)]
+
+wasmtime::component::bindgen!({
+    world: "webhook",
+    imports: {
+        "hookmoor:handler/db.execute": async | trappable,
+        "hookmoor:handler/db.query": async | trappable,
+        default: trappable,
+    },
+    exports: { default: async },
+    additional_derives: [PartialEq],
+});
+
+pub use exports::hookmoor::handler::handler::{Event, Outcome};
+pub use hookmoor::handler::db::{Column, OnConflict, Rows, SqlError, Value};
+pub use hookmoor::handler::{context, db};

@@ -1,0 +1,73 @@
+//! A lane: a thread and a connection that run one handler's batches, one after another.
+//!
+//! With a thread each, the kernel shares the CPU out, so a handler that loops slows no other's I/O.
+
+use std::io;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::batch;
+use super::postgres::Connection;
+use super::report::{Batch, Report, Trouble};
+use crate::faults;
+
+/// An idle lane gives its thread and its connection back after this long.
+const IDLE: Duration = Duration::from_secs(30);
+
+pub type Work = (Batch, oneshot::Sender<Report>);
+
+/// The lane ends once this is dropped and its work is done.
+pub struct Lane(mpsc::UnboundedSender<Work>);
+
+impl Lane {
+    pub fn start() -> io::Result<Self> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        std::thread::Builder::new()
+            .name("lane".into())
+            .spawn(move || runtime.block_on(serve(receiver)))?;
+        Ok(Self(sender))
+    }
+
+    /// Gives the work back if the lane has ended.
+    pub fn offer(&self, work: Work) -> Option<Work> {
+        self.0.send(work).err().map(|refused| refused.0)
+    }
+}
+
+async fn serve(mut work: mpsc::UnboundedReceiver<Work>) {
+    let mut connection = None;
+    loop {
+        match tokio::time::timeout(IDLE, work.recv()).await {
+            Ok(Some((batch, reply))) => drop(reply.send(run(&batch, &mut connection).await)),
+            Ok(None) => break,
+            // Work may slip in before it closes, so the loop goes on until there is none.
+            Err(_) => work.close(),
+        }
+    }
+    if let Some(connection) = connection {
+        connection.close().await;
+    }
+}
+
+async fn run(batch: &Batch, kept: &mut Option<Connection>) -> Report {
+    faults::point("lane");
+    let connection = match kept
+        .take()
+        .filter(|connection| connection.serves(&batch.database))
+    {
+        Some(connection) => connection,
+        None => match batch.database.connect(&batch.program.handler).await {
+            Ok(connection) => connection,
+            Err(fault) => {
+                return Report::interrupted(batch.jobs.len(), Trouble::Outage(fault.to_string()));
+            }
+        },
+    };
+    let (report, connection) = batch::run(batch, connection).await;
+    *kept = Some(connection).filter(|connection| connection.serves(&batch.database));
+    report
+}

@@ -1,0 +1,24 @@
+//! Handlers' SQL, and the ledger that makes it take effect once.
+//!
+//! Nothing here relies on a session: every statement with parameters runs inside a transaction, and
+//! settings and locks end with it, so a pooler in transaction mode changes nothing but speed.
+
+mod connection;
+mod database;
+mod fault;
+mod ledger;
+mod lexer;
+mod merge;
+mod rows;
+mod statement;
+mod transaction;
+mod upsert;
+mod url;
+mod value;
+
+pub use connection::Connection;
+pub use database::Database;
+pub use fault::{Class, Fault};
+pub use ledger::{CREATE_SCHEMA, Entry};
+pub use transaction::{Terms, Transaction};
+pub use upsert::Row;

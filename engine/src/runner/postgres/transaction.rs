@@ -1,0 +1,151 @@
+//! A batch's transaction: the ledger claim, the handler's writes, and a savepoint to fall back to.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use sqlx::AssertSqlSafe;
+
+use super::connection::SILENCE;
+use super::ledger::{Claimed, Entry};
+use super::statement::Statements;
+use super::upsert::{Row, Table};
+use super::{Connection, Fault};
+
+/// The lexer and values' text forms depend on these, and a pooler's sessions may lack them.
+const BEGIN: &str = "BEGIN; SET LOCAL standard_conforming_strings = on; SET LOCAL client_encoding = UTF8; \
+                     SET LOCAL DateStyle = ISO, MDY; SET LOCAL TimeZone = UTC";
+
+/// Waits its turn among all contended handlers, on every node.
+const TAKE_TURNS: &str = "SET LOCAL lock_timeout = '3s'; SELECT pg_catalog.pg_advisory_xact_lock(hashtext('hookmoor'), 1);";
+
+/// A bare COMMIT of an aborted transaction would report success; the first statement here fails
+/// instead. The rest undo what a function may have done to the session, `synchronous_commit` above all.
+const COMMIT: &str = "SET CONSTRAINTS ALL IMMEDIATE; RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL; \
+                      DISCARD TEMP; SELECT pg_catalog.pg_advisory_unlock_all(); COMMIT";
+
+const ROLLBACK: &str = "ROLLBACK; SELECT pg_catalog.pg_advisory_unlock_all()";
+
+/// Postgres slows every reader once a transaction has more than 64 subtransactions.
+const MOST_SAVEPOINTS: usize = 60;
+
+/// How much longer than Postgres we wait for a statement, so that its own error comes first.
+const GRACE: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Clone, Copy)]
+pub struct Terms {
+    pub statement_limit: Duration,
+    pub lock_limit: Duration,
+    pub take_turns: bool,
+}
+
+pub struct Transaction {
+    pub(super) connection: Connection,
+    /// Upserts that have not been sent yet.
+    pub(super) queued: Vec<Row>,
+    /// Types are looked up afresh in each transaction, under a lock, so ALTER TABLE cannot outdate them.
+    pub(super) tables: HashMap<String, Table>,
+    pub(super) statements: Statements,
+    pub(super) merge: bool,
+    /// Whether anything has been sent since the savepoint.
+    pub(super) dirty: bool,
+    savepoints: usize,
+}
+
+impl Transaction {
+    pub fn new(connection: Connection) -> Self {
+        Self {
+            connection,
+            queued: Vec::new(),
+            tables: HashMap::new(),
+            statements: Statements::new(),
+            merge: true,
+            dirty: false,
+            savepoints: 0,
+        }
+    }
+
+    pub async fn begin(&mut self, terms: Terms) -> Result<(), Fault> {
+        let turn = if terms.take_turns { TAKE_TURNS } else { "" };
+        let lock = terms.lock_limit.as_millis().max(1);
+        // If we vanish, Postgres frees our locks by itself.
+        let idle = (terms.statement_limit + SILENCE).as_millis();
+        let sql = format!(
+            "{BEGIN}; SET LOCAL idle_in_transaction_session_timeout = {idle}; {turn} SET LOCAL lock_timeout = {lock}"
+        );
+        self.own(sql).await
+    }
+
+    /// Claims the entries, then readies the transaction for the handler's statements.
+    pub async fn claim(
+        &mut self,
+        entries: &[Entry],
+        lane: i64,
+        terms: Terms,
+    ) -> Result<Claimed, Fault> {
+        let claimed = self.connection.claim(entries, lane).await?;
+        let limit = terms.statement_limit.as_millis().max(1);
+        self.own(format!(
+            "SET LOCAL statement_timeout = {limit}; SAVEPOINT span"
+        ))
+        .await?;
+        self.connection.watch.patience = terms.statement_limit + GRACE;
+        Ok(claimed)
+    }
+
+    /// Keeps what has been sent, whatever [`Self::undo`] may follow.
+    pub async fn keep(&mut self) -> Result<(), Fault> {
+        if std::mem::take(&mut self.dirty) {
+            self.savepoints += 1;
+            self.own("RELEASE span; SAVEPOINT span".to_owned()).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes back all that was sent or queued since the last [`Self::keep`].
+    pub async fn undo(&mut self) -> Result<(), Fault> {
+        self.queued.clear();
+        if std::mem::take(&mut self.dirty) {
+            // The locks that kept them true go too.
+            self.tables.clear();
+            self.statements.clear();
+            self.own("ROLLBACK TO span".to_owned()).await?;
+        }
+        Ok(())
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.savepoints < MOST_SAVEPOINTS
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.connection.watch.broken
+    }
+
+    /// Commits, without the claims of `unapplied`. After an outage the result is unknown.
+    pub async fn commit(&mut self, unapplied: &[Entry]) -> Result<(), Fault> {
+        if !unapplied.is_empty() {
+            self.connection.release(unapplied).await?;
+        }
+        self.connection.watch.patience += SILENCE;
+        self.connection.script(COMMIT).await.map(drop)
+    }
+
+    /// The connection, ready for another transaction unless it is broken.
+    pub async fn end(self, committed: bool) -> Connection {
+        let mut connection = self.connection;
+        connection.watch.patience = SILENCE;
+        if !committed && !connection.watch.broken && connection.script(ROLLBACK).await.is_err() {
+            connection.watch.broken = true;
+        }
+        connection.watch.backend = None;
+        connection
+    }
+
+    async fn own(&mut self, sql: String) -> Result<(), Fault> {
+        self.connection
+            .script(AssertSqlSafe(sql))
+            .await
+            .map(drop)
+            .map_err(Fault::of_the_engine)
+    }
+}

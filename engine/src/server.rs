@@ -1,0 +1,208 @@
+//! Wires the actors together, runs them, and drains them when told to stop.
+
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::Arbiter;
+use anyhow::{Context, anyhow};
+use arc_swap::ArcSwap;
+use listenfd::ListenFd;
+use rustix::process::{Resource, getrlimit, setrlimit};
+use socket2::{Domain, Socket, Type};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+
+use crate::admin::{self, Admin, api::Addresses};
+use crate::config::{ConfigFile, LiveConfig};
+use crate::data_dir::write_private;
+use crate::dead_letter::DeadLetter;
+use crate::deploy::Deployments;
+use crate::inbox::Inbox;
+use crate::ingress::{self, HttpIngress, Identity};
+use crate::runner::{Runner, Sandbox};
+use crate::scheduler::{self, Scheduler};
+use crate::supervisor::{Supervised, Supervisor};
+use crate::telemetry::Series;
+use crate::verifier;
+
+const BACKLOG: i32 = 4_096;
+/// A batch still running after this is abandoned, which spends no attempt.
+const DRAIN_BATCHES_WITHIN: Duration = Duration::from_secs(5);
+const UPKEEP_EVERY: Duration = Duration::from_secs(2);
+
+/// Runs until SIGTERM or SIGINT. The caller holds the data folder's lock.
+pub async fn run(file: ConfigFile) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    let mut hangup = signal(SignalKind::hangup())?;
+    raise_open_file_limit();
+    let engine = Engine::start(file)?;
+
+    let admin = &engine.admin;
+    let modules = async {
+        admin.deployments.start().await?;
+        admin.deployments.watch().await;
+        Ok(())
+    };
+    let reloads = async {
+        while hangup.recv().await.is_some() {
+            // The outcome is logged.
+            let _ = admin.reload().await;
+        }
+    };
+    let upkeep = async {
+        loop {
+            tokio::time::sleep(UPKEEP_EVERY).await;
+            admin.series.upkeep();
+        }
+    };
+    let ended = tokio::select! {
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+        actor = engine.supervisor.given_up() => Err(anyhow!("{actor} keeps failing, so hookmoor is exiting; its log has the cause")),
+        failed = modules => failed,
+        _ = async { tokio::join!(reloads, upkeep) } => Ok(()),
+    };
+    let drained = engine.drain().await;
+    ended.and(drained)
+}
+
+struct Engine {
+    supervisor: Supervisor,
+    ingress: Supervised<HttpIngress>,
+    scheduler: Supervised<Scheduler>,
+    admin: Arc<Admin>,
+}
+
+impl Engine {
+    fn start(file: ConfigFile) -> anyhow::Result<Self> {
+        let config: LiveConfig = Arc::new(ArcSwap::from_pointee(file.resolve()?));
+        let fixed = config.load().fixed.clone();
+        let identity = fixed
+            .tls
+            .as_ref()
+            .map(Identity::load)
+            .transpose()?
+            .map(Arc::new);
+        // Listening comes first, so that senders wait in the backlog instead of being refused.
+        let mut inherited = ListenFd::from_env();
+        let intake = listen(&mut inherited, 0, fixed.listen, "listen")?;
+        let admin_listener = listen(&mut inherited, 1, fixed.admin_listen, "admin.listen")?;
+        let addresses = Addresses {
+            intake: intake.local_addr()?,
+            admin: admin_listener.local_addr()?,
+        };
+
+        let (supervisor, series) = (Supervisor::default(), Arc::new(Series::install()?));
+        let inbox = Inbox::open(&fixed.data_dir, &supervisor)?;
+        let sandbox = Sandbox::new(Some(fixed.data_dir.compiled_modules()))?;
+        let here = Arbiter::current();
+        let for_dead_letter = inbox.clone();
+        let admin = Arc::new(Admin {
+            token: admin::token(&fixed.data_dir).context("cannot write the admin token")?,
+            deployments: Arc::new(Deployments::new(config.clone(), inbox.clone(), sandbox)),
+            dead_letter: supervisor.start("DeadLetter", &here, move || DeadLetter {
+                inbox: for_dead_letter.clone(),
+            }),
+            outages: Arc::default(),
+            rejections: Arc::default(),
+            file,
+            config: config.clone(),
+            inbox: inbox.clone(),
+            series: series.clone(),
+        });
+
+        let parts = ingress::Parts {
+            listener: Arc::new(intake),
+            identity,
+            bodies: Arc::default(),
+            rejections: admin.rejections.clone(),
+            supervisor: supervisor.clone(),
+            verifier: verifier::Parts {
+                config: config.clone(),
+                inbox: inbox.clone(),
+                fetcher: Arc::default(),
+                series: series.clone(),
+            },
+        };
+        let ingress = supervisor.start("HttpIngress", &here, move || {
+            HttpIngress::new(parts.clone())
+        });
+        let parts = scheduler::Parts {
+            config,
+            inbox,
+            deployments: admin.deployments.clone(),
+            runner: supervisor.start("Runner", &here, Runner::default),
+            dead_letter: admin.dead_letter.clone(),
+            series,
+            outages: admin.outages.clone(),
+        };
+        let scheduler = supervisor.start("Scheduler", &here, move || Scheduler::new(parts.clone()));
+
+        actix::spawn(admin::serve(admin.clone(), admin_listener)?);
+        write_private(
+            &fixed.data_dir.addresses(),
+            &serde_json::to_vec(&addresses)?,
+        )
+        .context("cannot write to the data folder")?;
+        tracing::info!(intake = %addresses.intake, admin = %addresses.admin, "listening");
+        Ok(Self {
+            supervisor,
+            ingress,
+            scheduler,
+            admin,
+        })
+    }
+
+    async fn drain(self) -> anyhow::Result<()> {
+        tracing::info!("draining");
+        let ((answered, requests), (settled, batches)) = (oneshot::channel(), oneshot::channel());
+        self.ingress.tell(ingress::Drain(answered));
+        self.scheduler.tell(scheduler::Drain(settled));
+        if tokio::join!(
+            requests,
+            tokio::time::timeout(DRAIN_BATCHES_WITHIN, batches)
+        )
+        .1
+        .is_err()
+        {
+            tracing::warn!("a batch was still running; it runs again after the next start");
+        }
+        let _ = std::fs::remove_file(self.admin.config.load().fixed.data_dir.addresses());
+        self.admin.inbox.close().await?;
+        tracing::info!("stopped");
+        Ok(())
+    }
+}
+
+/// The socket that a service manager has passed in, or else a new one.
+fn listen(
+    inherited: &mut ListenFd,
+    index: usize,
+    address: SocketAddr,
+    key: &str,
+) -> anyhow::Result<TcpListener> {
+    if let Some(listener) = inherited
+        .take_tcp_listener(index)
+        .context("an inherited socket is not a TCP listener")?
+    {
+        return Ok(listener);
+    }
+    let bind = || {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        socket.set_reuse_address(true)?;
+        socket.bind(&address.into())?;
+        socket.listen(BACKLOG).map(|()| socket.into())
+    };
+    bind().with_context(|| format!("cannot listen on {address}; free it, or change `{key}`"))
+}
+
+/// The usual soft limit of 1,024 is fewer connections than one burst brings.
+fn raise_open_file_limit() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    let _ = setrlimit(Resource::Nofile, limit);
+}
