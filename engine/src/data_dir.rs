@@ -56,10 +56,7 @@ impl DataDir {
     pub fn lock(&self) -> anyhow::Result<Lock> {
         let path = self.0.display();
         let open = || {
-            DirBuilder::new()
-                .recursive(true)
-                .mode(PRIVATE)
-                .create(&self.0)?;
+            DirBuilder::new().recursive(true).mode(PRIVATE).create(&self.0)?;
             fs::set_permissions(&self.0, Permissions::from_mode(PRIVATE))?;
             sync_folder(&self.0.join(".."))?;
             File::create(self.0.join("lock"))

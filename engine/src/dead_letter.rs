@@ -32,10 +32,7 @@ impl Handler<Died> for DeadLetter {
                 source = &*event.source,
                 handler = &*delivery.handler,
                 attempts = delivery.failures,
-                reason = delivery
-                    .attempts
-                    .last()
-                    .map(|attempt| attempt.detail.as_str()),
+                reason = delivery.attempts.last().map(|attempt| attempt.detail.as_str()),
                 "dead; fix the cause, then run `hookmoor retry`"
             );
         }
@@ -73,21 +70,14 @@ async fn retry(inbox: &Inbox, id: Option<String>, handler: Option<Name>) -> inbo
     let selections = match (id.clone(), handler) {
         (Some(id), handler) => vec![Selection::DeadOf { id, handler }],
         (None, Some(handler)) => vec![Selection::Dead { handler }],
-        (None, None) => inbox
-            .handlers()
-            .await?
-            .into_keys()
-            .map(|handler| Selection::Dead { handler })
-            .collect(),
+        (None, None) => {
+            inbox.handlers().await?.into_keys().map(|handler| Selection::Dead { handler }).collect()
+        }
     };
     let mut deliveries = 0;
     for selection in selections {
         deliveries += inbox.requeue(selection).await?;
     }
-    tracing::info!(
-        event_id = id,
-        deliveries,
-        "dead deliveries were queued again"
-    );
+    tracing::info!(event_id = id, deliveries, "dead deliveries were queued again");
     Ok(deliveries)
 }

@@ -50,14 +50,7 @@ struct Candidate {
 impl Deployments {
     pub fn new(config: LiveConfig, inbox: Inbox, sandbox: Sandbox) -> Self {
         let (live, refusals, changing) = Default::default();
-        Self {
-            config,
-            inbox,
-            sandbox: Arc::new(sandbox),
-            live,
-            refusals,
-            changing,
-        }
+        Self { config, inbox, sandbox: Arc::new(sandbox), live, refusals, changing }
     }
 
     pub fn live(&self) -> Arc<Live> {
@@ -74,10 +67,7 @@ impl Deployments {
         let mut records = self.inbox.handlers().await?;
         for (name, handler) in &self.config.load_full().handlers {
             let record = records.remove(name).unwrap_or_default();
-            let candidate = match (
-                self.configured(handler, &record).await,
-                record.deploys.last(),
-            ) {
+            let candidate = match (self.configured(handler, &record).await, record.deploys.last()) {
                 (Ok(candidate), _) => candidate,
                 (Err(error), Some(latest)) => {
                     let Ok(candidate) = self.stored(handler, latest.version).await else {
@@ -98,10 +88,8 @@ impl Deployments {
         let _changing = self.changing.lock().await;
         let (mut records, mut candidates) = (self.inbox.handlers().await?, Vec::new());
         for (name, handler) in &config.handlers {
-            candidates.push(
-                self.configured(handler, &records.remove(name).unwrap_or_default())
-                    .await?,
-            );
+            candidates
+                .push(self.configured(handler, &records.remove(name).unwrap_or_default()).await?);
         }
         for candidate in candidates {
             self.go_live(candidate).await?;
@@ -150,14 +138,8 @@ impl Deployments {
     async fn deploy_file(&self, name: &Name) {
         let _changing = self.changing.lock().await;
         let candidate = async {
-            let record = self
-                .inbox
-                .handlers()
-                .await?
-                .remove(name)
-                .unwrap_or_default();
-            self.configured(&self.config.load().handler(name)?, &record)
-                .await
+            let record = self.inbox.handlers().await?.remove(name).unwrap_or_default();
+            self.configured(&self.config.load().handler(name)?, &record).await
         };
         // A refusal has been logged and noted for `status`, and nobody is waiting for an answer.
         let _ = self.conclude(name, candidate.await).await;
@@ -168,9 +150,8 @@ impl Deployments {
         handler: &Name,
         candidate: anyhow::Result<Candidate>,
     ) -> anyhow::Result<Version> {
-        let version = self
-            .go_live(candidate.inspect_err(|error| self.refuse(handler, error))?)
-            .await?;
+        let version =
+            self.go_live(candidate.inspect_err(|error| self.refuse(handler, error))?).await?;
         self.refusals.lock().remove(handler);
         Ok(version)
     }
@@ -194,8 +175,7 @@ impl Deployments {
     }
 
     async fn stored(&self, handler: &Arc<Handler>, version: Version) -> anyhow::Result<Candidate> {
-        self.fit(handler, self.inbox.module(version).await?.into(), None)
-            .await
+        self.fit(handler, self.inbox.module(version).await?.into(), None).await
     }
 
     async fn fit(
@@ -211,39 +191,16 @@ impl Deployments {
             .map(|it| &it.program.module)
             .find(|module| module.version == version)
             .cloned();
-        let program = vet(
-            self.sandbox.clone(),
-            handler.clone(),
-            wasm.clone(),
-            compiled,
-        )
-        .await?;
-        let deployed = Arc::new(Deployed {
-            config: handler.clone(),
-            program,
-        });
-        Ok(Candidate {
-            deployed,
-            new: origin.map(|origin| (origin, wasm)),
-        })
+        let program = vet(self.sandbox.clone(), handler.clone(), wasm.clone(), compiled).await?;
+        let deployed = Arc::new(Deployed { config: handler.clone(), program });
+        Ok(Candidate { deployed, new: origin.map(|origin| (origin, wasm)) })
     }
 
     async fn go_live(&self, Candidate { deployed, new }: Candidate) -> anyhow::Result<Version> {
-        let (name, version) = (
-            deployed.config.name.clone(),
-            deployed.program.module.version,
-        );
+        let (name, version) = (deployed.config.name.clone(), deployed.program.module.version);
         if let Some((origin, wasm)) = new {
             self.inbox
-                .record_deploy(
-                    name.clone(),
-                    Deploy {
-                        version,
-                        at: Moment::now(),
-                        origin,
-                    },
-                    wasm,
-                )
+                .record_deploy(name.clone(), Deploy { version, at: Moment::now(), origin }, wasm)
                 .await?;
         }
         let mut live = Live::clone(&self.live());

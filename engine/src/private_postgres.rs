@@ -32,11 +32,7 @@ pub struct PrivatePostgres {
 impl PrivatePostgres {
     /// One that leaves nothing behind.
     pub fn temporary() -> anyhow::Result<Self> {
-        let home = if geteuid().is_root() {
-            folder_for_nobody()?
-        } else {
-            tempfile::tempdir()?
-        };
+        let home = if geteuid().is_root() { folder_for_nobody()? } else { tempfile::tempdir()? };
         let mut postgres = Self::at(home.path())?;
         postgres.temporary = Some(home);
         Ok(postgres)
@@ -54,31 +50,18 @@ impl PrivatePostgres {
 
     fn at(home: &Path) -> anyhow::Result<Self> {
         let port = |wanted| {
-            Some(
-                TcpListener::bind((Ipv4Addr::LOCALHOST, wanted))
-                    .ok()?
-                    .local_addr()
-                    .ok()?
-                    .port(),
-            )
+            Some(TcpListener::bind((Ipv4Addr::LOCALHOST, wanted)).ok()?.local_addr().ok()?.port())
         };
         // The last run's port if that is free, so that a saved URL keeps working.
-        let last = fs::read_to_string(home.join("port"))
-            .ok()
-            .and_then(|text| text.parse().ok());
+        let last = fs::read_to_string(home.join("port")).ok().and_then(|text| text.parse().ok());
         // Below the range that outgoing connections use, or one could take it during a restart.
-        let candidates = last
-            .into_iter()
-            .chain((0..100).map(|_| fastrand::u16(10_000..32_000)));
+        let candidates = last.into_iter().chain((0..100).map(|_| fastrand::u16(10_000..32_000)));
         let mut postgres = Self {
             programs: programs()?,
             home: home.to_owned(),
             password: fs::read_to_string(home.join("password"))
                 .unwrap_or_else(|_| random_token()[..32].to_owned()),
-            port: candidates
-                .into_iter()
-                .find_map(port)
-                .context("no port is free")?,
+            port: candidates.into_iter().find_map(port).context("no port is free")?,
             server: None,
             temporary: None,
         };
@@ -91,10 +74,7 @@ impl PrivatePostgres {
     }
 
     pub fn url(&self) -> String {
-        format!(
-            "postgres://postgres:{}@127.0.0.1:{}/postgres",
-            self.password, self.port
-        )
+        format!("postgres://postgres:{}@127.0.0.1:{}/postgres", self.password, self.port)
     }
 
     /// Its data directory.
@@ -115,11 +95,8 @@ impl PrivatePostgres {
             "unix_socket_directories=",
         ]);
         // In a group of its own, so that Ctrl-C lets the engine drain before Postgres goes.
-        let server = command
-            .stdout(Stdio::null())
-            .stderr(File::create(&log)?)
-            .process_group(0)
-            .spawn()?;
+        let server =
+            command.stdout(Stdio::null()).stderr(File::create(&log)?).process_group(0).spawn()?;
         let (pid_file, started) = (self.cluster().join("postmaster.pid"), Instant::now());
         let server = self.server.insert(server);
         let is_ready = |status: String, pid: u32| {
@@ -127,10 +104,7 @@ impl PrivatePostgres {
         };
         while !fs::read_to_string(&pid_file).is_ok_and(|status| is_ready(status, server.id())) {
             if server.try_wait()?.is_some() || started.elapsed() > START_WITHIN {
-                bail!(
-                    "the private Postgres did not start: {}",
-                    fs::read_to_string(log)?.trim()
-                );
+                bail!("the private Postgres did not start: {}", fs::read_to_string(log)?.trim());
             }
             std::thread::sleep(Duration::from_millis(10));
         }
@@ -163,10 +137,7 @@ impl PrivatePostgres {
             "--no-sync",
             "--pwfile",
         ]);
-        let output = command
-            .arg(password)
-            .output()
-            .context("cannot run initdb")?;
+        let output = command.arg(password).output().context("cannot run initdb")?;
         ensure!(
             output.status.success(),
             "initdb failed: {}",
@@ -177,11 +148,7 @@ impl PrivatePostgres {
 
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(self.programs.join(program));
-        command
-            .arg("-D")
-            .arg(self.cluster())
-            .current_dir(&self.home)
-            .stdin(Stdio::null());
+        command.arg("-D").arg(self.cluster()).current_dir(&self.home).stdin(Stdio::null());
         if geteuid().is_root() {
             command.uid(NOBODY).gid(NOBODY);
         }
@@ -197,9 +164,7 @@ impl Drop for PrivatePostgres {
 
 /// Root's own folders, and often its `TMPDIR`, are closed to `nobody`.
 fn folder_for_nobody() -> anyhow::Result<tempfile::TempDir> {
-    let folder = tempfile::Builder::new()
-        .prefix("hookmoor-postgres-")
-        .tempdir_in("/var/tmp")?;
+    let folder = tempfile::Builder::new().prefix("hookmoor-postgres-").tempdir_in("/var/tmp")?;
     chown(&folder, Some(NOBODY), Some(NOBODY))?;
     Ok(folder)
 }
@@ -208,10 +173,7 @@ fn folder_for_nobody() -> anyhow::Result<tempfile::TempDir> {
 fn programs() -> anyhow::Result<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let versions = (12..30).rev().flat_map(|major| {
-        [
-            format!("/usr/lib/postgresql/{major}/bin"),
-            format!("/usr/pgsql-{major}/bin"),
-        ]
+        [format!("/usr/lib/postgresql/{major}/bin"), format!("/usr/pgsql-{major}/bin")]
     });
     let mut folders = std::env::split_paths(&path).chain(versions.map(PathBuf::from));
     let initdb = folders.find_map(|folder| folder.join("initdb").canonicalize().ok());

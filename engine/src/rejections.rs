@@ -37,26 +37,14 @@ struct State {
 
 impl Rejections {
     pub fn record(&self, rejection: Rejection) {
-        let Rejection {
-            at,
-            source,
-            status,
-            reason,
-            detail,
-            peer,
-            ..
-        } = &rejection;
+        let Rejection { at, source, status, reason, detail, peer, .. } = &rejection;
         let source = source.as_deref();
         metrics::counter!("webhooks_rejected_total", "source" => source.unwrap_or("").to_owned(), "reason" => reason.clone())
             .increment(1);
 
         let mut state = self.0.lock();
         let second = at.millis() / 1000;
-        state.this_second = if state.second == second {
-            state.this_second + 1
-        } else {
-            1
-        };
+        state.this_second = if state.second == second { state.this_second + 1 } else { 1 };
         state.second = second;
         if state.this_second <= LOGGED_EACH_SECOND {
             tracing::warn!(

@@ -33,10 +33,8 @@ const UPKEEP_EVERY: Duration = Duration::from_secs(2);
 
 /// Runs until SIGTERM or SIGINT. The caller holds the data folder's lock.
 pub async fn run(file: ConfigFile) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut hangup = signal(SignalKind::hangup())?;
     raise_open_file_limit();
     let engine = Engine::start(file)?;
@@ -81,20 +79,13 @@ impl Engine {
     fn start(file: ConfigFile) -> anyhow::Result<Self> {
         let config: LiveConfig = Arc::new(ArcSwap::from_pointee(file.resolve()?));
         let fixed = config.load().fixed.clone();
-        let identity = fixed
-            .tls
-            .as_ref()
-            .map(Identity::load)
-            .transpose()?
-            .map(Arc::new);
+        let identity = fixed.tls.as_ref().map(Identity::load).transpose()?.map(Arc::new);
         // Listening comes first, so that senders wait in the backlog instead of being refused.
         let mut inherited = ListenFd::from_env();
         let intake = listen(&mut inherited, 0, fixed.listen, "listen")?;
         let admin_listener = listen(&mut inherited, 1, fixed.admin_listen, "admin.listen")?;
-        let addresses = Addresses {
-            intake: intake.local_addr()?,
-            admin: admin_listener.local_addr()?,
-        };
+        let addresses =
+            Addresses { intake: intake.local_addr()?, admin: admin_listener.local_addr()? };
 
         let (supervisor, series) = (Supervisor::default(), Arc::new(Series::install()?));
         let inbox = Inbox::open(&fixed.data_dir, &supervisor)?;
@@ -104,9 +95,8 @@ impl Engine {
         let admin = Arc::new(Admin {
             token: admin::token(&fixed.data_dir).context("cannot write the admin token")?,
             deployments: Arc::new(Deployments::new(config.clone(), inbox.clone(), sandbox)),
-            dead_letter: supervisor.start("DeadLetter", &here, move || DeadLetter {
-                inbox: for_dead_letter.clone(),
-            }),
+            dead_letter: supervisor
+                .start("DeadLetter", &here, move || DeadLetter { inbox: for_dead_letter.clone() }),
             outages: Arc::default(),
             rejections: Arc::default(),
             file,
@@ -119,6 +109,7 @@ impl Engine {
             listener: Arc::new(intake),
             identity,
             bodies: Arc::default(),
+            draining: Arc::default(),
             rejections: admin.rejections.clone(),
             supervisor: supervisor.clone(),
             verifier: verifier::Parts {
@@ -128,9 +119,8 @@ impl Engine {
                 series: series.clone(),
             },
         };
-        let ingress = supervisor.start("HttpIngress", &here, move || {
-            HttpIngress::new(parts.clone())
-        });
+        let ingress =
+            supervisor.start("HttpIngress", &here, move || HttpIngress::new(parts.clone()));
         let parts = scheduler::Parts {
             config,
             inbox,
@@ -143,18 +133,10 @@ impl Engine {
         let scheduler = supervisor.start("Scheduler", &here, move || Scheduler::new(parts.clone()));
 
         actix::spawn(admin::serve(admin.clone(), admin_listener)?);
-        write_private(
-            &fixed.data_dir.addresses(),
-            &serde_json::to_vec(&addresses)?,
-        )
-        .context("cannot write to the data folder")?;
+        write_private(&fixed.data_dir.addresses(), &serde_json::to_vec(&addresses)?)
+            .context("cannot write to the data folder")?;
         tracing::info!(intake = %addresses.intake, admin = %addresses.admin, "listening");
-        Ok(Self {
-            supervisor,
-            ingress,
-            scheduler,
-            admin,
-        })
+        Ok(Self { supervisor, ingress, scheduler, admin })
     }
 
     async fn drain(self) -> anyhow::Result<()> {
@@ -162,13 +144,7 @@ impl Engine {
         let ((answered, requests), (settled, batches)) = (oneshot::channel(), oneshot::channel());
         self.ingress.tell(ingress::Drain(answered));
         self.scheduler.tell(scheduler::Drain(settled));
-        if tokio::join!(
-            requests,
-            tokio::time::timeout(DRAIN_BATCHES_WITHIN, batches)
-        )
-        .1
-        .is_err()
-        {
+        if tokio::join!(requests, tokio::time::timeout(DRAIN_BATCHES_WITHIN, batches)).1.is_err() {
             tracing::warn!("a batch was still running; it runs again after the next start");
         }
         let _ = std::fs::remove_file(self.admin.config.load().fixed.data_dir.addresses());
@@ -185,9 +161,8 @@ fn listen(
     address: SocketAddr,
     key: &str,
 ) -> anyhow::Result<TcpListener> {
-    if let Some(listener) = inherited
-        .take_tcp_listener(index)
-        .context("an inherited socket is not a TCP listener")?
+    if let Some(listener) =
+        inherited.take_tcp_listener(index).context("an inherited socket is not a TCP listener")?
     {
         return Ok(listener);
     }

@@ -47,11 +47,7 @@ impl Supervisor {
     /// Resolves with the name of an actor that keeps failing.
     pub async fn given_up(&self) -> &'static str {
         let mut exhausted = self.exhausted.subscribe();
-        let name = exhausted
-            .wait_for(Option::is_some)
-            .await
-            .ok()
-            .and_then(|name| *name);
+        let name = exhausted.wait_for(Option::is_some).await.ok().and_then(|name| *name);
         name.expect("`self` keeps the sender alive")
     }
 
@@ -78,11 +74,7 @@ impl Supervisor {
                 return;
             };
             restarts.increment(1);
-            tracing::error!(
-                actor = name,
-                panicked,
-                "an actor ended, and is being rebuilt"
-            );
+            tracing::error!(actor = name, panicked, "an actor ended, and is being rebuilt");
             tokio::time::sleep(backoff).await;
         }
     }
@@ -132,10 +124,7 @@ mod tests {
         let (mut budget, now) = (Budget::default(), Instant::now());
         let backoffs: Vec<_> = (0..BUDGET).map(|_| budget.spend(now).unwrap()).collect();
         assert!(backoffs.is_sorted());
-        assert_eq!(
-            (backoffs[0], backoffs[BUDGET - 1]),
-            (FIRST_BACKOFF, MAX_BACKOFF)
-        );
+        assert_eq!((backoffs[0], backoffs[BUDGET - 1]), (FIRST_BACKOFF, MAX_BACKOFF));
         assert_eq!(budget.spend(now), None);
         assert_eq!(budget.spend(now + BUDGET_WINDOW), Some(FIRST_BACKOFF));
     }

@@ -32,9 +32,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 pub fn suggest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
     let lower = unknown.to_lowercase();
-    let scores = known
-        .iter()
-        .map(|name| (strsim::jaro_winkler(&lower, name), name));
+    let scores = known.iter().map(|name| (strsim::jaro_winkler(&lower, name), name));
     match scores.max_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((score, name)) if score > 0.8 => format!("did you mean `{name}`?"),
         Some(_) => format!("use one of `{}`", known.join("`, `")),
@@ -92,10 +90,7 @@ mod tests {
         let want =
             r#"["x\ufffdy", "\\u0000", "\ufffd", "\ud83d\udc4d", "\ufffd\ufffd\ud83d\udc4d"]"#;
         assert_eq!(mend_json(json, Mend::LoneSurrogatesAndNul), want);
-        assert_eq!(
-            mend_json(r#""\u0000""#, Mend::LoneSurrogates),
-            r#""\u0000""#
-        );
+        assert_eq!(mend_json(r#""\u0000""#, Mend::LoneSurrogates), r#""\u0000""#);
     }
 
     #[test]

@@ -33,19 +33,11 @@ impl Client {
         path: &str,
         query: &impl Serialize,
     ) -> anyhow::Result<T> {
-        Ok(self
-            .send(self.request(Method::GET, path).query(query))
-            .await?
-            .json()
-            .await?)
+        Ok(self.send(self.request(Method::GET, path).query(query)).await?.json().await?)
     }
 
     pub async fn get_bytes(&self, path: &str) -> anyhow::Result<bytes::Bytes> {
-        Ok(self
-            .send(self.request(Method::GET, path))
-            .await?
-            .bytes()
-            .await?)
+        Ok(self.send(self.request(Method::GET, path)).await?.bytes().await?)
     }
 
     pub async fn post<T: DeserializeOwned>(
@@ -53,36 +45,24 @@ impl Client {
         path: &str,
         body: &impl Serialize,
     ) -> anyhow::Result<T> {
-        Ok(self
-            .send(self.request(Method::POST, path).json(body))
-            .await?
-            .json()
-            .await?)
+        Ok(self.send(self.request(Method::POST, path).json(body)).await?.json().await?)
     }
 
     pub async fn put<T: DeserializeOwned>(&self, path: &str, body: Vec<u8>) -> anyhow::Result<T> {
-        Ok(self
-            .send(self.request(Method::PUT, path).body(body))
-            .await?
-            .json()
-            .await?)
+        Ok(self.send(self.request(Method::PUT, path).body(body)).await?.json().await?)
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.http
-            .request(
-                method,
-                format!("http://{}/api/{path}", self.addresses.admin),
-            )
+            .request(method, format!("http://{}/api/{path}", self.addresses.admin))
             .bearer_auth(&self.token)
     }
 
     async fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
         let response = match request.send().await {
-            Err(error) if error.is_connect() => bail!(
-                "hookmoor is not answering at {}; {START_IT}",
-                self.addresses.admin
-            ),
+            Err(error) if error.is_connect() => {
+                bail!("hookmoor is not answering at {}; {START_IT}", self.addresses.admin)
+            }
             response => response?,
         };
         let status = response.status();
@@ -100,10 +80,7 @@ impl Addresses {
     /// Where to reach the engine that is using a data folder.
     pub fn of(data_dir: &DataDir) -> anyhow::Result<Self> {
         let Self { intake, admin } = serde_json::from_str(&read(&data_dir.addresses())?)?;
-        Ok(Self {
-            intake: reachable(intake),
-            admin: reachable(admin),
-        })
+        Ok(Self { intake: reachable(intake), admin: reachable(admin) })
     }
 }
 
@@ -124,10 +101,7 @@ fn read(path: &std::path::Path) -> anyhow::Result<String> {
             bail!("hookmoor is not running with this config; {START_IT}")
         }
         text => text.with_context(|| {
-            format!(
-                "cannot read {}; run this as the user that runs hookmoor",
-                path.display()
-            )
+            format!("cannot read {}; run this as the user that runs hookmoor", path.display())
         }),
     }
 }

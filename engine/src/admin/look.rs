@@ -27,10 +27,7 @@ pub async fn events(
         standing: query.state,
     };
     let limit = query.limit.unwrap_or(PAGE).min(LARGEST_PAGE);
-    let found = admin
-        .inbox
-        .search(filter, query.before.unwrap_or(Seq::MAX), limit)
-        .await?;
+    let found = admin.inbox.search(filter, query.before.unwrap_or(Seq::MAX), limit).await?;
     admin.present(found).await.map(Json)
 }
 
@@ -40,12 +37,7 @@ pub async fn event(
 ) -> Result<Json<Vec<api::Event>>> {
     let mut events = admin.present(admin.find(id).await?).await?;
     for event in &mut events {
-        let headers = admin
-            .inbox
-            .request(event.request)
-            .await?
-            .headers
-            .into_iter();
+        let headers = admin.inbox.request(event.request).await?.headers.into_iter();
         event.headers = headers
             .map(|(name, value)| (name, String::from_utf8_lossy(&value).into_owned()))
             .collect();
@@ -55,9 +47,9 @@ pub async fn event(
 
 pub async fn body(admin: Data<Admin>, request: Path<u64>) -> Result<HttpResponse> {
     match admin.inbox.request(*request).await {
-        Ok(request) => Ok(HttpResponse::Ok()
-            .content_type("application/octet-stream")
-            .body(request.body)),
+        Ok(request) => {
+            Ok(HttpResponse::Ok().content_type("application/octet-stream").body(request.body))
+        }
         Err(InboxError::NoSuchRequest) => Err(Failure::not_found(InboxError::NoSuchRequest)),
         Err(error) => Err(error.into()),
     }
@@ -73,9 +65,7 @@ impl Admin {
         let found = self.inbox.find(id.clone()).await?;
         if found.is_empty() {
             let advice = "if the provider says that it was sent, see `hookmoor rejections`";
-            return Err(Failure::not_found(format!(
-                "no stored event has the id {id:?}; {advice}"
-            )));
+            return Err(Failure::not_found(format!("no stored event has the id {id:?}; {advice}")));
         }
         Ok(found)
     }
@@ -99,22 +89,9 @@ impl Admin {
             dead: handlers.iter().map(|handler| handler.dead).sum(),
             quarantined: summary.quarantined,
             intake_problem: self.intake_problem().map(str::to_owned),
-            disk_free_bytes: config
-                .fixed
-                .data_dir
-                .space(None)
-                .ok()
-                .map(|space| space.free),
-            databases: config
-                .databases
-                .keys()
-                .map(|name| self.database_status(name))
-                .collect(),
-            sources: config
-                .sources
-                .values()
-                .map(|source| source_status(source))
-                .collect(),
+            disk_free_bytes: config.fixed.data_dir.space(None).ok().map(|space| space.free),
+            databases: config.databases.keys().map(|name| self.database_status(name)).collect(),
+            sources: config.sources.values().map(|source| source_status(source)).collect(),
             handlers,
         })
     }
@@ -122,35 +99,19 @@ impl Admin {
     fn database_status(&self, name: &Name) -> api::DatabaseStatus {
         let checked = self.outages.lock().get(name).cloned();
         let up = matches!(checked, Some(None));
-        let (down_since, reason) = checked
-            .flatten()
-            .map(|outage| (outage.since, outage.reason))
-            .unzip();
-        api::DatabaseStatus {
-            name: name.clone(),
-            up,
-            down_since,
-            reason,
-        }
+        let (down_since, reason) =
+            checked.flatten().map(|outage| (outage.since, outage.reason)).unzip();
+        api::DatabaseStatus { name: name.clone(), up, down_since, reason }
     }
 
     fn handler_status(
         &self,
         name: Name,
-        Backlog {
-            record,
-            oldest,
-            blockers,
-        }: Backlog,
+        Backlog { record, oldest, blockers }: Backlog,
     ) -> api::HandlerStatus {
         let holdups = self.holdups(&name, record.paused).into_iter();
         api::HandlerStatus {
-            source: self
-                .config
-                .load()
-                .handlers
-                .get(&name)
-                .map(|handler| handler.source.clone()),
+            source: self.config.load().handlers.get(&name).map(|handler| handler.source.clone()),
             version: self
                 .deployments
                 .live()
@@ -161,9 +122,7 @@ impl Admin {
             blocked: record.blocked,
             dead: record.dead,
             oldest_pending: oldest,
-            waiting_for: holdups
-                .chain(blockers.iter().map(|blocker| migration(blocker)))
-                .collect(),
+            waiting_for: holdups.chain(blockers.iter().map(|blocker| migration(blocker))).collect(),
             refused: self.deployments.refusal(&name),
             name,
         }
@@ -179,9 +138,7 @@ impl Admin {
             paused.then(|| format!("`hookmoor resume {name}`, since it is paused")),
             (!self.deployments.live().contains_key(name))
                 .then(|| "its module to compile".to_owned()),
-            database
-                .reason
-                .map(|reason| format!("the database `{}`: {reason}", database.name)),
+            database.reason.map(|reason| format!("the database `{}`: {reason}", database.name)),
         ];
         holdups.into_iter().flatten().collect()
     }
@@ -189,9 +146,7 @@ impl Admin {
     async fn present(&self, events: Vec<(Seq, Event)>) -> Result<Vec<api::Event>> {
         let records = self.inbox.handlers().await?;
         let delivery = |delivery: Delivery| {
-            let paused = records
-                .get(&delivery.handler)
-                .is_some_and(|record| record.paused);
+            let paused = records.get(&delivery.handler).is_some_and(|record| record.paused);
             self.present_delivery(delivery, paused)
         };
         let event = |(seq, event): (Seq, Event)| api::Event {
@@ -199,9 +154,7 @@ impl Admin {
             source: event.source,
             id: event.id,
             kind: event.kind,
-            reason: event
-                .hold
-                .map(|(Hold::Filtered(reason) | Hold::Quarantined(reason))| reason),
+            reason: event.hold.map(|(Hold::Filtered(reason) | Hold::Quarantined(reason))| reason),
             seq,
             received_at: event.received_at,
             ordering_key: event.ordering_key,
@@ -226,10 +179,7 @@ impl Admin {
             waiting_for = self.holdups(&delivery.handler, paused);
             waiting_for.extend(pending.blocked_by.as_deref().map(migration));
             waiting_for.extend(
-                pending
-                    .interrupted_by
-                    .iter()
-                    .map(|cause| format!("another turn, after: {cause}")),
+                pending.interrupted_by.iter().map(|cause| format!("another turn, after: {cause}")),
             );
             if let Turn::At(due) = pending.turn {
                 next_attempt_at = Some(due);

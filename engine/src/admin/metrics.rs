@@ -13,10 +13,7 @@ pub async fn render(admin: Data<Admin>) -> HttpResponse {
     if let Ok(status) = admin.status().await {
         for handler in status.handlers {
             let source = handler.source.as_deref().unwrap_or_default();
-            let labels = [
-                ("source", source.to_owned()),
-                ("handler", handler.name.to_string()),
-            ];
+            let labels = [("source", source.to_owned()), ("handler", handler.name.to_string())];
             let age = handler
                 .oldest_pending
                 .map(|oldest| Moment::now().since(oldest))

@@ -87,12 +87,7 @@ pub fn serve(admin: Arc<Admin>, listener: TcpListener) -> io::Result<Server> {
             .route("/metrics", get().to(metrics::render))
             .service(api)
     };
-    Ok(HttpServer::new(app)
-        .workers(1)
-        .tcp_nodelay(true)
-        .disable_signals()
-        .listen(listener)?
-        .run())
+    Ok(HttpServer::new(app).workers(1).tcp_nodelay(true).disable_signals().listen(listener)?.run())
 }
 
 async fn require_token(
@@ -103,13 +98,8 @@ async fn require_token(
         .headers()
         .get(AUTHORIZATION)
         .and_then(|header| header.as_bytes().strip_prefix(b"Bearer "));
-    let token = request
-        .app_data::<Data<Admin>>()
-        .map(|admin| admin.token.as_bytes());
-    if given
-        .zip(token)
-        .is_some_and(|(given, token)| given.ct_eq(token).into())
-    {
+    let token = request.app_data::<Data<Admin>>().map(|admin| admin.token.as_bytes());
+    if given.zip(token).is_some_and(|(given, token)| given.ct_eq(token).into()) {
         return next.call(request).await;
     }
     let advice = "send `Authorization: Bearer` with the token in the data folder's `admin-token`";
@@ -127,12 +117,7 @@ async fn ready(admin: Data<Admin>) -> HttpResponse {
 impl Admin {
     fn intake_problem(&self) -> Option<&'static str> {
         let config = self.config.load();
-        if config
-            .fixed
-            .data_dir
-            .space(config.disk_reserve)
-            .is_ok_and(|space| !space.fits(0))
-        {
+        if config.fixed.data_dir.space(config.disk_reserve).is_ok_and(|space| !space.fits(0)) {
             return Some("the disk is down to its reserve; free some space");
         }
         (!self.inbox.is_open()).then_some("the inbox is closed after an I/O error; check the disk")
@@ -164,8 +149,6 @@ impl From<InboxError> for Failure {
 
 impl ResponseError for Failure {
     fn error_response(&self) -> HttpResponse {
-        HttpResponse::build(self.0).json(api::Problem {
-            error: self.1.clone(),
-        })
+        HttpResponse::build(self.0).json(api::Problem { error: self.1.clone() })
     }
 }

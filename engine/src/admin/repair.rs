@@ -23,15 +23,9 @@ pub async fn retry(
         admin.find(id.clone()).await?;
     }
     if let Some(handler) = &retry.handler {
-        admin
-            .config
-            .load()
-            .handler(handler)
-            .map_err(Failure::not_found)?;
+        admin.config.load().handler(handler).map_err(Failure::not_found)?;
     }
-    Ok(Json(api::Retried {
-        retried: admin.dead_letter.retry(retry.id, retry.handler).await?,
-    }))
+    Ok(Json(api::Retried { retried: admin.dead_letter.retry(retry.id, retry.handler).await? }))
 }
 
 pub async fn release(
@@ -41,21 +35,13 @@ pub async fn release(
     one_or_all(release.id.as_deref(), release.all)?;
     let mut totals = api::Released::default();
     if let Some(id) = &release.id {
-        admin
-            .release(admin.find(id.clone()).await?, &release, &mut totals)
-            .await?;
+        admin.release(admin.find(id.clone()).await?, &release, &mut totals).await?;
         return Ok(Json(totals));
     }
-    let quarantined = || Filter {
-        standing: Some(Standing::Quarantined),
-        ..Filter::default()
-    };
+    let quarantined = || Filter { standing: Some(Standing::Quarantined), ..Filter::default() };
     let mut before = Seq::MAX;
     loop {
-        let page = admin
-            .inbox
-            .search(quarantined(), before, RELEASED_AT_ONCE)
-            .await?;
+        let page = admin.inbox.search(quarantined(), before, RELEASED_AT_ONCE).await?;
         let Some(&(last, _)) = page.last() else {
             return Ok(Json(totals));
         };
@@ -74,17 +60,11 @@ pub async fn pause(admin: Data<Admin>, name: Path<String>) -> Result<Json<api::P
     while admin.inbox.is_running(&handler) {
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
-    Ok(Json(api::Paused {
-        handler,
-        paused: true,
-    }))
+    Ok(Json(api::Paused { handler, paused: true }))
 }
 
 pub async fn resume(admin: Data<Admin>, name: Path<String>) -> Result<Json<api::Paused>> {
-    Ok(Json(api::Paused {
-        handler: admin.set_paused(&name, false).await?,
-        paused: false,
-    }))
+    Ok(Json(api::Paused { handler: admin.set_paused(&name, false).await?, paused: false }))
 }
 
 pub async fn deploy(
@@ -92,22 +72,10 @@ pub async fn deploy(
     name: Path<String>,
     wasm: Bytes,
 ) -> Result<Json<api::Deployed>> {
-    let handler = admin
-        .config
-        .load()
-        .handler(&name)
-        .map_err(Failure::not_found)?
-        .name
-        .clone();
-    let version = admin
-        .deployments
-        .deploy(&handler, wasm[..].into())
-        .await
-        .map_err(Failure::bad_request)?;
-    Ok(Json(api::Deployed {
-        handler,
-        version: version.to_string(),
-    }))
+    let handler = admin.config.load().handler(&name).map_err(Failure::not_found)?.name.clone();
+    let version =
+        admin.deployments.deploy(&handler, wasm[..].into()).await.map_err(Failure::bad_request)?;
+    Ok(Json(api::Deployed { handler, version: version.to_string() }))
 }
 
 impl Admin {
@@ -120,19 +88,13 @@ impl Admin {
                 "`listen`, `data_dir`, `keep_alive` and `tls` change only with a restart"
             );
             new.inherit(&old);
-            let reloaded = api::Reloaded {
-                sources: new.sources.len(),
-                handlers: new.handlers.len(),
-            };
+            let reloaded =
+                api::Reloaded { sources: new.sources.len(), handlers: new.handlers.len() };
             self.deployments.reload(new).await.map(|()| reloaded)
         };
         match reload.await {
             Ok(reloaded) => {
-                tracing::info!(
-                    reloaded.sources,
-                    reloaded.handlers,
-                    "the config was reloaded"
-                );
+                tracing::info!(reloaded.sources, reloaded.handlers, "the config was reloaded");
                 Ok(reloaded)
             }
             Err(error) => {
@@ -146,19 +108,9 @@ impl Admin {
     }
 
     async fn set_paused(&self, name: &str, paused: bool) -> Result<Name> {
-        let handler = self
-            .config
-            .load()
-            .handler(name)
-            .map_err(Failure::not_found)?
-            .name
-            .clone();
+        let handler = self.config.load().handler(name).map_err(Failure::not_found)?.name.clone();
         self.inbox.set_paused(handler.clone(), paused).await?;
-        tracing::info!(
-            handler = name,
-            "{}",
-            if paused { "paused" } else { "resumed" }
-        );
+        tracing::info!(handler = name, "{}", if paused { "paused" } else { "resumed" });
         Ok(handler)
     }
 
@@ -172,10 +124,7 @@ impl Admin {
         let mut loaded: Option<(u64, Request)> = None;
         for (seq, event) in events {
             if Standing::of(&event) != Standing::Quarantined
-                || order
-                    .source
-                    .as_ref()
-                    .is_some_and(|source| **source != *event.source)
+                || order.source.as_ref().is_some_and(|source| **source != *event.source)
             {
                 continue;
             }
@@ -199,34 +148,22 @@ impl Admin {
 
 fn reroute(config: &Config, event: &Event, request: &Request, force: bool) -> Routing {
     let Some(source) = config.sources.get(&event.source) else {
-        return Routing {
-            deliveries: Vec::new(),
-            hold: event.hold.clone(),
-        };
+        return Routing { deliveries: Vec::new(), hold: event.hold.clone() };
     };
-    let headers: Vec<_> = request
-        .headers
-        .iter()
-        .map(|(name, value)| (name.as_str(), &value[..]))
-        .collect();
-    let subject = Subject {
-        headers: &headers,
-        json: request.json(&event.content.json),
-    };
+    let headers: Vec<_> =
+        request.headers.iter().map(|(name, value)| (name.as_str(), &value[..])).collect();
+    let subject = Subject { headers: &headers, json: request.json(&event.content.json) };
     match route(source, &event.kind, subject) {
-        Routing {
-            hold: Some(Hold::Quarantined(_)),
-            ..
-        } if force => fan_out(source, &event.kind, subject),
+        Routing { hold: Some(Hold::Quarantined(_)), .. } if force => {
+            fan_out(source, &event.kind, subject)
+        }
         routing => routing,
     }
 }
 
 fn one_or_all(id: Option<&str>, all: bool) -> Result<()> {
     if id.is_some() == all {
-        return Err(Failure::bad_request(
-            "give either an `id` or `\"all\": true`",
-        ));
+        return Err(Failure::bad_request("give either an `id` or `\"all\": true`"));
     }
     Ok(())
 }

@@ -17,12 +17,7 @@ use crate::admin::api::Standing;
 )]
 pub struct Args {
     /// The config file
-    #[arg(
-        long,
-        global = true,
-        value_name = "FILE",
-        default_value = "hookmoor.toml"
-    )]
+    #[arg(long, global = true, value_name = "FILE", default_value = "hookmoor.toml")]
     pub config: PathBuf,
     /// Print a JSON object on each line
     #[arg(long, global = true)]

@@ -28,15 +28,8 @@ struct Findings(Vec<Finding>);
 
 impl Findings {
     fn add(&mut self, check: impl Into<String>, result: anyhow::Result<String>) {
-        let (ok, detail) = (
-            result.is_ok(),
-            result.unwrap_or_else(|error| format!("{error:#}")),
-        );
-        self.0.push(Finding {
-            check: check.into(),
-            ok,
-            detail,
-        });
+        let (ok, detail) = (result.is_ok(), result.unwrap_or_else(|error| format!("{error:#}")));
+        self.0.push(Finding { check: check.into(), ok, detail });
     }
 }
 
@@ -66,37 +59,25 @@ async fn examine(mut file: ConfigFile, findings: &mut Findings) -> anyhow::Resul
     findings.add(
         "paths",
         file.shared_path()
-            .map_or(Ok("each leads to one source".to_owned()), |error| {
-                Err(error.into())
-            }),
+            .map_or(Ok("each leads to one source".to_owned()), |error| Err(error.into())),
     );
     for name in file.database_names() {
         findings.add(format!("database {name}"), database(&file, &name).await);
     }
     // An unset URL has been reported, and is no reason to leave the modules untried.
-    file.fallback_url
-        .get_or_insert_with(|| "postgres://".to_owned());
+    file.fallback_url.get_or_insert_with(|| "postgres://".to_owned());
     let sandbox = Arc::new(Sandbox::new(None)?);
-    match file
-        .databases()
-        .and_then(|databases| file.handlers(&databases))
-    {
+    match file.databases().and_then(|databases| file.handlers(&databases)) {
         Ok(handlers) => {
             for (name, handler) in handlers {
-                findings.add(
-                    format!("handler {name}"),
-                    module(sandbox.clone(), handler).await,
-                );
+                findings.add(format!("handler {name}"), module(sandbox.clone(), handler).await);
             }
         }
         Err(error) => findings.add("handlers", Err(error.into())),
     }
     let fixed = file.fixed();
     if let Some(tls) = &fixed.tls {
-        findings.add(
-            "tls",
-            Identity::load(tls).map(|_| "the key fits the certificate".to_owned()),
-        );
+        findings.add("tls", Identity::load(tls).map(|_| "the key fits the certificate".to_owned()));
     }
     findings.add("disk", disk(&fixed.data_dir, file.disk_reserve()));
     Ok(())
@@ -113,11 +94,7 @@ fn source(file: &ConfigFile, name: &str) -> anyhow::Result<String> {
         live > 0 || source.secrets.is_empty(),
         "every secret has expired; add a current one to `secrets`"
     );
-    Ok(format!(
-        "{}, with {}",
-        source.provider,
-        count(live as u64, "secret", "secrets")
-    ))
+    Ok(format!("{}, with {}", source.provider, count(live as u64, "secret", "secrets")))
 }
 
 async fn database(file: &ConfigFile, name: &str) -> anyhow::Result<String> {
@@ -126,15 +103,8 @@ async fn database(file: &ConfigFile, name: &str) -> anyhow::Result<String> {
     database.connect("check").await?.check(&[]).await?;
     if name == migrate::main_database(file) && file.migrations().is_dir() {
         let pending = migrate::pending(&mut connection, &file.migrations()).await?;
-        let names: Vec<_> = pending
-            .iter()
-            .map(|migration| migration.name.as_str())
-            .collect();
-        ensure!(
-            names.is_empty(),
-            "not yet applied: {}; run `hookmoor migrate`",
-            names.join(", ")
-        );
+        let names: Vec<_> = pending.iter().map(|migration| migration.name.as_str()).collect();
+        ensure!(names.is_empty(), "not yet applied: {}; run `hookmoor migrate`", names.join(", "));
     }
     Ok("it takes writes, and has a ledger".to_owned())
 }
@@ -143,20 +113,13 @@ async fn module(sandbox: Arc<Sandbox>, handler: Arc<Handler>) -> anyhow::Result<
     let vetted = async { vet(sandbox, handler.clone(), handler.module.read()?, None).await };
     Ok(format!(
         "version {} passes its check",
-        vetted
-            .await
-            .with_context(|| handler.refusal())?
-            .module
-            .version
+        vetted.await.with_context(|| handler.refusal())?.module.version
     ))
 }
 
 fn disk(data_dir: &DataDir, reserve: Option<u64>) -> anyhow::Result<String> {
     let path = std::path::absolute(&data_dir.0)?;
-    let folder = path
-        .ancestors()
-        .find(|folder| folder.exists())
-        .unwrap_or(&path);
+    let folder = path.ancestors().find(|folder| folder.exists()).unwrap_or(&path);
     let probe = tempfile::tempfile_in(folder).and_then(|file| file.sync_all());
     probe.with_context(|| {
         format!(

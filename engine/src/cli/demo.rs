@@ -23,13 +23,7 @@ pub async fn run(output: Output) -> anyhow::Result<()> {
     scratch::within(async |scratch| {
         fs::write(scratch.path(MODULE), builtin::DEMO)?;
         let (client, source) = scratch.start(MODULE).await?;
-        let mut demo = Demo {
-            scratch,
-            client,
-            source,
-            output,
-            step: "",
-        };
+        let mut demo = Demo { scratch, client, source, output, step: "" };
         demo.signed_event().await?;
         demo.duplicate().await?;
         demo.forgery().await?;
@@ -52,16 +46,14 @@ struct Demo<'a> {
 impl Demo<'_> {
     async fn signed_event(&mut self) -> anyhow::Result<()> {
         self.begin("1. A signed event becomes a row")?;
-        self.post(self.payment("evt_1", Some("cus_1"))?, 200, "evt_1, signed")
-            .await?;
+        self.post(self.payment("evt_1", Some("cus_1"))?, 200, "evt_1, signed").await?;
         self.until("evt_1", Standing::Done).await?;
         self.expect_rows(&["evt_1"]).await
     }
 
     async fn duplicate(&mut self) -> anyhow::Result<()> {
         self.begin("2. A duplicate changes nothing")?;
-        self.post(self.payment("evt_1", Some("cus_1"))?, 200, "evt_1 again")
-            .await?;
+        self.post(self.payment("evt_1", Some("cus_1"))?, 200, "evt_1 again").await?;
         let event = self.until("evt_1", Standing::Done).await?;
         ensure!(
             event.duplicates == 1 && event.deliveries[0].attempts.len() == 1,
@@ -77,8 +69,7 @@ impl Demo<'_> {
             body: self.payment("evt_forged", Some("cus_1"))?.body,
             ..self.payment("evt_1", Some("cus_1"))?
         };
-        self.post(forged, 401, "evt_forged, with evt_1's signature")
-            .await?;
+        self.post(forged, 401, "evt_forged, with evt_1's signature").await?;
         let rejections: Vec<api::Rejection> = self.client.get("rejections", &()).await?;
         self.saw(format!(
             "the operator is told: {}",
@@ -88,19 +79,10 @@ impl Demo<'_> {
 
     async fn dead_letter(&mut self) -> anyhow::Result<()> {
         self.begin("4. A dead letter is retried after a hot swap")?;
-        self.post(
-            self.payment("evt_2", None)?,
-            200,
-            "evt_2, from a guest with no customer id",
-        )
-        .await?;
-        let failed = self
-            .until("evt_2", Standing::Dead)
-            .await?
-            .deliveries
-            .remove(0)
-            .attempts
-            .remove(0);
+        self.post(self.payment("evt_2", None)?, 200, "evt_2, from a guest with no customer id")
+            .await?;
+        let failed =
+            self.until("evt_2", Standing::Dead).await?.deliveries.remove(0).attempts.remove(0);
         self.saw(format!(
             "version {} has a bug, so it is dead: {}",
             failed.version, failed.detail
@@ -120,11 +102,7 @@ impl Demo<'_> {
             "replaced {MODULE}, and version {} is live with no restart",
             version.await?
         ))?;
-        let retry = api::Retry {
-            id: Some("evt_2".into()),
-            all: false,
-            handler: None,
-        };
+        let retry = api::Retry { id: Some("evt_2".into()), all: false, handler: None };
         self.client.post::<api::Retried>("retry", &retry).await?;
         self.until("evt_2", Standing::Done).await?;
         self.saw("hookmoor retry evt_2")?;
@@ -134,12 +112,7 @@ impl Demo<'_> {
     async fn outage(&mut self) -> anyhow::Result<()> {
         self.begin("5. A Postgres outage loses nothing")?;
         self.scratch.set_database_up(false).await?;
-        self.post(
-            self.payment("evt_3", Some("cus_1"))?,
-            200,
-            "evt_3, with Postgres away",
-        )
-        .await?;
+        self.post(self.payment("evt_3", Some("cus_1"))?, 200, "evt_3, with Postgres away").await?;
         let reason = until("the outage to show", async || {
             Ok(self.status().await?.databases.remove(0).reason)
         })
@@ -148,10 +121,7 @@ impl Demo<'_> {
 
         self.scratch.set_database_up(true).await?;
         let event = self.until("evt_3", Standing::Done).await?;
-        ensure!(
-            event.deliveries[0].attempts.len() == 1,
-            "the outage spent an attempt"
-        );
+        ensure!(event.deliveries[0].attempts.len() == 1, "the outage spent an attempt");
         self.saw("Postgres is back, and evt_3 went through unaided, on its first attempt")?;
         self.expect_rows(&["evt_1", "evt_2", "evt_3"]).await
     }
@@ -173,20 +143,14 @@ impl Demo<'_> {
         let mut event: Value = serde_json::from_str(PAYMENT)?;
         event["id"] = id.into();
         event["data"]["object"]["customer"] = customer.into();
-        let draft = Draft {
-            body: serde_json::to_vec(&event)?,
-            ..Draft::default()
-        };
+        let draft = Draft { body: serde_json::to_vec(&event)?, ..Draft::default() };
         Ok(self.source.endpoint.sign(draft, Timestamp::now())?)
     }
 
     async fn post(&self, signed: Signed, expected: u16, what: &str) -> anyhow::Result<()> {
         let path = &self.source.paths[0];
         let status = post(self.client.addresses.intake, false, path, signed).await?;
-        ensure!(
-            status == expected,
-            "{what}: expected {expected}, and got {status}"
-        );
+        ensure!(status == expected, "{what}: expected {expected}, and got {status}");
         self.saw(format!("POST {path} ({what}): {status}"))
     }
 
@@ -196,24 +160,16 @@ impl Demo<'_> {
 
     async fn until(&self, id: &str, state: Standing) -> anyhow::Result<api::Event> {
         let look = async || {
-            let events: Vec<api::Event> = self
-                .client
-                .get("event", &api::EventId { id: id.to_owned() })
-                .await?;
+            let events: Vec<api::Event> =
+                self.client.get("event", &api::EventId { id: id.to_owned() }).await?;
             Ok(events.into_iter().find(|event| event.state == state))
         };
         until(&format!("{id} to be {state:?}"), look).await
     }
 
     async fn expect_rows(&self, expected: &[&str]) -> anyhow::Result<()> {
-        let ids = self
-            .scratch
-            .sql("SELECT event_id FROM payment_events ORDER BY 1")
-            .await?;
-        ensure!(
-            ids == expected,
-            "expected the rows {expected:?}, and found {ids:?}"
-        );
+        let ids = self.scratch.sql("SELECT event_id FROM payment_events ORDER BY 1").await?;
+        ensure!(ids == expected, "expected the rows {expected:?}, and found {ids:?}");
         self.saw(format!("payment_events holds {}", ids.join(", ")))
     }
 }

@@ -16,10 +16,7 @@ const FILES: &[(&str, &str)] = &[
     ("migrations/0001_stripe.sql", builtin::STRIPE_SCHEMA),
     ("migrations/0002_github.sql", builtin::GITHUB_SCHEMA),
     ("events/payment.json", PAYMENT),
-    (
-        "events/pull-request.json",
-        include_str!("../../templates/pull-request.json"),
-    ),
+    ("events/pull-request.json", include_str!("../../templates/pull-request.json")),
     // In the folders themselves, so that a project's own .gitignore needs no edit.
     ("secrets/.gitignore", "*\n"),
     ("data/.gitignore", "*\n"),
@@ -37,37 +34,21 @@ pub fn run(config: &Path, output: Output) -> anyhow::Result<()> {
         ("secrets/github", random_token() + "\n"),
     ];
 
-    let files = FILES
-        .iter()
-        .map(|(name, text)| (folder.join(name), *text, false));
-    let secrets = secrets
-        .iter()
-        .map(|(name, text)| (folder.join(name), text.as_str(), true));
-    let config = (
-        config.to_owned(),
-        include_str!("../../templates/hookmoor.toml"),
-        false,
-    );
+    let files = FILES.iter().map(|(name, text)| (folder.join(name), *text, false));
+    let secrets = secrets.iter().map(|(name, text)| (folder.join(name), text.as_str(), true));
+    let config = (config.to_owned(), include_str!("../../templates/hookmoor.toml"), false);
     for (path, text, private) in files.chain(secrets).chain([config]) {
         let kept = path.exists();
         if !kept {
             let write = || {
                 fs::create_dir_all(path.parent().unwrap_or(folder))?;
-                if private {
-                    write_private(&path, text.as_bytes())
-                } else {
-                    fs::write(&path, text)
-                }
+                if private { write_private(&path, text.as_bytes()) } else { fs::write(&path, text) }
             };
             write().with_context(|| format!("cannot write {}", path.display()))?;
         }
         output.say(
             &json!({ "file": path, "written": !kept }),
-            format!(
-                "{} {}",
-                if kept { "kept " } else { "wrote" },
-                path.display()
-            ),
+            format!("{} {}", if kept { "kept " } else { "wrote" }, path.display()),
         )?;
     }
     output.note("")?;

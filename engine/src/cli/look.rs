@@ -12,13 +12,7 @@ use crate::text::clip;
 const PAGE: usize = 1_000;
 
 pub async fn events(client: &Client, args: args::Events, output: Output) -> anyhow::Result<()> {
-    let args::Events {
-        source,
-        kind,
-        handler,
-        state,
-        limit,
-    } = args;
+    let args::Events { source, kind, handler, state, limit } = args;
     let row = |event: &Event| {
         [
             event.received_at.to_string(),
@@ -29,22 +23,11 @@ pub async fn events(client: &Client, args: args::Events, output: Output) -> anyh
         ]
     };
     let show = |page: Vec<Event>| {
-        output.list(
-            &page,
-            ["RECEIVED", "SOURCE", "ID", "TYPE", "STATE"],
-            row,
-            "no events",
-        )
+        output.list(&page, ["RECEIVED", "SOURCE", "ID", "TYPE", "STATE"], row, "no events")
     };
     in_pages(
         client,
-        EventQuery {
-            source,
-            kind,
-            handler,
-            state,
-            ..EventQuery::default()
-        },
+        EventQuery { source, kind, handler, state, ..EventQuery::default() },
         limit,
         show,
     )
@@ -72,9 +55,7 @@ pub async fn dead(
     let of_event = |event: &Event| -> Vec<Dead> {
         let deliveries = event.deliveries.iter().filter(|delivery| {
             delivery.state == Standing::Dead
-                && handler
-                    .as_ref()
-                    .is_none_or(|handler| **handler == *delivery.handler)
+                && handler.as_ref().is_none_or(|handler| **handler == *delivery.handler)
         });
         let with_last_attempt =
             deliveries.filter_map(|delivery| Some((delivery, delivery.attempts.last()?)));
@@ -90,14 +71,7 @@ pub async fn dead(
         dead.collect()
     };
     let row = |dead: &Dead| {
-        let Dead {
-            died_at,
-            handler,
-            id,
-            attempts,
-            reason,
-            ..
-        } = dead;
+        let Dead { died_at, handler, id, attempts, reason, .. } = dead;
         [
             died_at.to_string(),
             handler.to_string(),
@@ -108,12 +82,7 @@ pub async fn dead(
     };
     let show = |page: Vec<Event>| {
         let dead: Vec<_> = page.iter().flat_map(of_event).collect();
-        output.list(
-            &dead,
-            ["DIED", "HANDLER", "ID", "ATTEMPTS", "REASON"],
-            row,
-            "no dead letters",
-        )
+        output.list(&dead, ["DIED", "HANDLER", "ID", "ATTEMPTS", "REASON"], row, "no dead letters")
     };
     let query = EventQuery {
         handler: handler.clone(),
@@ -134,28 +103,10 @@ pub async fn rejections(
         .retain(|rejection| source.is_none() || source.as_deref() == rejection.source.as_deref());
     rejections.truncate(limit);
     let row = |rejection: &Rejection| {
-        let Rejection {
-            at,
-            source,
-            status,
-            reason,
-            detail,
-            peer,
-            path,
-        } = rejection;
-        let to = source
-            .as_deref()
-            .or(path.as_deref())
-            .unwrap_or_default()
-            .to_owned();
+        let Rejection { at, source, status, reason, detail, peer, path } = rejection;
+        let to = source.as_deref().or(path.as_deref()).unwrap_or_default().to_owned();
         let from = peer.map(|peer| peer.to_string()).unwrap_or_default();
-        [
-            at.to_string(),
-            to,
-            from,
-            format!("{status} {reason}"),
-            detail.clone(),
-        ]
+        [at.to_string(), to, from, format!("{status} {reason}"), detail.clone()]
     };
     output.list(
         &rejections,

@@ -33,11 +33,7 @@ pub async fn run(
 ) -> anyhow::Result<()> {
     let database = file.database(&database.unwrap_or_else(|| main_database(file)))?;
     let folder = file.migrations();
-    ensure!(
-        folder.is_dir(),
-        "there is no folder {}; put your .sql files there",
-        folder.display()
-    );
+    ensure!(folder.is_dir(), "there is no folder {}; put your .sql files there", folder.display());
     let mut connection = connect(&database).await?;
     let mut applied = 0;
     for migration in read(&folder)? {
@@ -50,11 +46,7 @@ pub async fn run(
         }
     }
     connection.close().await?;
-    if applied == 0 {
-        output.note("every migration has been applied")
-    } else {
-        Ok(())
-    }
+    if applied == 0 { output.note("every migration has been applied") } else { Ok(()) }
 }
 
 /// The only one, or else `default`.
@@ -66,15 +58,9 @@ pub fn main_database(file: &ConfigFile) -> String {
 }
 
 pub async fn connect(database: &Database) -> anyhow::Result<PgConnection> {
-    let connected = database
-        .connect_raw("command")
-        .await
-        .map(|(connection, _)| connection);
+    let connected = database.connect_raw("command").await.map(|(connection, _)| connection);
     connected.with_context(|| {
-        format!(
-            "cannot connect to database `{}`; start it, or correct its `url`",
-            database.name
-        )
+        format!("cannot connect to database `{}`; start it, or correct its `url`", database.name)
     })
 }
 
@@ -83,33 +69,23 @@ pub async fn pending(
     connection: &mut PgConnection,
     folder: &Path,
 ) -> anyhow::Result<Vec<Migration>> {
-    let applied: Vec<String> = match sqlx::raw_sql("SELECT name FROM hookmoor.migrations")
-        .fetch_all(connection)
-        .await
-    {
-        Ok(rows) => rows.iter().map(|row| sqlx::Row::get(row, 0)).collect(),
-        Err(error) => match Fault::from(error) {
-            fault if fault.code == "42P01" => Vec::new(),
-            fault => bail!(fault),
-        },
-    };
-    Ok(read(folder)?
-        .into_iter()
-        .filter(|migration| !applied.contains(&migration.name))
-        .collect())
+    let applied: Vec<String> =
+        match sqlx::raw_sql("SELECT name FROM hookmoor.migrations").fetch_all(connection).await {
+            Ok(rows) => rows.iter().map(|row| sqlx::Row::get(row, 0)).collect(),
+            Err(error) => match Fault::from(error) {
+                fault if fault.code == "42P01" => Vec::new(),
+                fault => bail!(fault),
+            },
+        };
+    Ok(read(folder)?.into_iter().filter(|migration| !applied.contains(&migration.name)).collect())
 }
 
 fn read(folder: &Path) -> anyhow::Result<Vec<Migration>> {
-    let paths: Vec<PathBuf> = fs::read_dir(folder)?
-        .map(|entry| Ok(entry?.path()))
-        .collect::<std::io::Result<_>>()?;
+    let paths: Vec<PathBuf> =
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>()?;
     let mut migrations = Vec::new();
     for path in paths {
-        let name = path
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned();
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let parts: Vec<String> = name.rsplit('.').map(str::to_lowercase).collect();
         if name.starts_with('.') || parts.len() < 2 || parts[0] != "sql" || parts[1] == "down" {
             continue;
@@ -122,17 +98,10 @@ fn read(folder: &Path) -> anyhow::Result<Vec<Migration>> {
             sql: text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n"),
         });
     }
-    let number = |name: &str| {
-        name.split(|c: char| !c.is_ascii_digit())
-            .next()?
-            .parse::<u128>()
-            .ok()
-    };
+    let number =
+        |name: &str| name.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u128>().ok();
     migrations.sort_by_key(|migration| {
-        (
-            number(&migration.name).unwrap_or(u128::MAX),
-            migration.name.clone(),
-        )
+        (number(&migration.name).unwrap_or(u128::MAX), migration.name.clone())
     });
     Ok(migrations)
 }
@@ -145,17 +114,12 @@ async fn apply(
     let checksum = hex::encode(Sha256::digest(sql.trim()));
     let mut transaction = connection.begin().await?;
     for setup in [CREATE_SCHEMA, CREATE_TABLE] {
-        sqlx::raw_sql(setup)
-            .execute(&mut *transaction)
-            .await
-            .map_err(Fault::from)?;
+        sqlx::raw_sql(setup).execute(&mut *transaction).await.map_err(Fault::from)?;
     }
     let recorded =
         sqlx::query_scalar("SELECT checksum FROM hookmoor.migrations WHERE name = $1").bind(name);
-    let recorded: Option<String> = recorded
-        .persistent(false)
-        .fetch_optional(&mut *transaction)
-        .await?;
+    let recorded: Option<String> =
+        recorded.persistent(false).fetch_optional(&mut *transaction).await?;
     if let Some(recorded) = recorded {
         ensure!(
             recorded == checksum,
@@ -164,19 +128,14 @@ async fn apply(
         transaction.rollback().await?;
         return Ok(false);
     }
-    let ran = sqlx::raw_sql(AssertSqlSafe(sql.as_str()))
-        .execute(&mut *transaction)
-        .await;
-    ran.map_err(Fault::from)
-        .with_context(|| format!("{name} failed, and was rolled back"))?;
+    let ran = sqlx::raw_sql(AssertSqlSafe(sql.as_str())).execute(&mut *transaction).await;
+    ran.map_err(Fault::from).with_context(|| format!("{name} failed, and was rolled back"))?;
     let record = sqlx::query("INSERT INTO hookmoor.migrations (name, checksum) VALUES ($1, $2)")
         .bind(name)
         .bind(checksum);
     record.persistent(false).execute(&mut *transaction).await?;
     // A file's SET must not reach the next file, or a pooler's next client.
-    sqlx::raw_sql("RESET ALL")
-        .execute(&mut *transaction)
-        .await?;
+    sqlx::raw_sql("RESET ALL").execute(&mut *transaction).await?;
     transaction
         .commit()
         .await

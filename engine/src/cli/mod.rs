@@ -54,27 +54,13 @@ pub fn main() -> ExitCode {
         }
         Err(error) => {
             let message = format!("{error:#}");
-            eprintln!(
-                "error: {}",
-                message
-                    .lines()
-                    .map(printable)
-                    .collect::<Vec<_>>()
-                    .join("\n")
-            );
+            eprintln!("error: {}", message.lines().map(printable).collect::<Vec<_>>().join("\n"));
             ExitCode::FAILURE
         }
     }
 }
 
-async fn run(
-    Args {
-        config,
-        json,
-        yes,
-        command,
-    }: Args,
-) -> anyhow::Result<()> {
+async fn run(Args { config, json, yes, command }: Args) -> anyhow::Result<()> {
     let output = Output { json, yes };
     let file = || ConfigFile::read(&config);
     let client = || Client::new(&file()?.fixed().data_dir);
@@ -98,11 +84,9 @@ async fn run(
         Command::Retry { which, handler } => {
             repair::retry(&client()?, which, handler, output).await
         }
-        Command::Release {
-            which,
-            source,
-            force,
-        } => repair::release(&client()?, which, source, force, output).await,
+        Command::Release { which, source, force } => {
+            repair::release(&client()?, which, source, force, output).await
+        }
         Command::Pause { handler } => {
             repair::set_paused(&client()?, &handler, "pause", output).await
         }

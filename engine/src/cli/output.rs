@@ -28,11 +28,7 @@ impl Output {
 
     /// Prints a line for people, and nothing under `--json`.
     pub fn note(self, line: impl Display) -> anyhow::Result<()> {
-        if self.json {
-            Ok(())
-        } else {
-            self.say(&(), line)
-        }
+        if self.json { Ok(()) } else { self.say(&(), line) }
     }
 
     /// Prints each item as JSON or as a row, or `if_none` if there is none.
@@ -46,11 +42,7 @@ impl Output {
         match items {
             _ if self.json => json_lines(items),
             [] => self.note(if_none),
-            _ => table(
-                [head.map(str::to_owned)]
-                    .into_iter()
-                    .chain(items.iter().map(row)),
-            ),
+            _ => table([head.map(str::to_owned)].into_iter().chain(items.iter().map(row))),
         }
     }
 
@@ -62,10 +54,7 @@ impl Output {
         eprint!("{question} [y/N] ");
         let mut answer = String::new();
         io::stdin().read_line(&mut answer)?;
-        ensure!(
-            answer.trim_start().starts_with(['y', 'Y']),
-            "nothing was done"
-        );
+        ensure!(answer.trim_start().starts_with(['y', 'Y']), "nothing was done");
         Ok(())
     }
 }
@@ -98,10 +87,7 @@ pub fn word(value: impl Serialize) -> String {
 pub fn ago(moment: Moment) -> String {
     let seconds = Moment::now().since(moment).as_secs();
     let unit = if seconds < 3_600 { 1 } else { 60 };
-    format!(
-        "{} ago",
-        humantime::format_duration(Duration::from_secs(seconds - seconds % unit))
-    )
+    format!("{} ago", humantime::format_duration(Duration::from_secs(seconds - seconds % unit)))
 }
 
 pub fn count(number: u64, one: &str, many: &str) -> String {

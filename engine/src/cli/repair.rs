@@ -22,28 +22,15 @@ pub async fn retry(
             .filter(|it| handler.as_ref().is_none_or(|name| **name == *it.name));
         let dead = chosen.map(|handler| handler.dead).sum();
         if dead > 0 {
-            output.confirm(format!(
-                "Retry {}?",
-                count(dead, "dead delivery", "dead deliveries")
-            ))?;
+            output
+                .confirm(format!("Retry {}?", count(dead, "dead delivery", "dead deliveries")))?;
         }
     }
-    let done: api::Retried = client
-        .post(
-            "retry",
-            &api::Retry {
-                id,
-                all,
-                handler: handler.map(Into::into),
-            },
-        )
-        .await?;
+    let done: api::Retried =
+        client.post("retry", &api::Retry { id, all, handler: handler.map(Into::into) }).await?;
     output.say(
         &done,
-        format!(
-            "queued {} again",
-            count(done.retried, "dead delivery", "dead deliveries")
-        ),
+        format!("queued {} again", count(done.retried, "dead delivery", "dead deliveries")),
     )
 }
 
@@ -57,21 +44,9 @@ pub async fn release(
     if all && force {
         output.confirm("Route every quarantined event, even those that fail their schema?")?;
     }
-    let done: api::Released = client
-        .post(
-            "release",
-            &api::Release {
-                id,
-                all,
-                source,
-                force,
-            },
-        )
-        .await?;
-    output.say(
-        &done,
-        format!("released {}", count(done.released, "event", "events")),
-    )?;
+    let done: api::Released =
+        client.post("release", &api::Release { id, all, source, force }).await?;
+    output.say(&done, format!("released {}", count(done.released, "event", "events")))?;
     ensure!(
         done.still_quarantined == 0,
         "{} in quarantine; fix the schema and run `hookmoor reload`, or release with `--force`",
@@ -89,11 +64,7 @@ pub async fn set_paused(
     let done: api::Paused = client.post(&handler_path(handler, action), &()).await?;
     output.say(
         &done,
-        format!(
-            "{} is {}",
-            done.handler,
-            if done.paused { "paused" } else { "running" }
-        ),
+        format!("{} is {}", done.handler, if done.paused { "paused" } else { "running" }),
     )
 }
 
@@ -104,16 +75,10 @@ pub async fn deploy(
     output: Output,
 ) -> anyhow::Result<()> {
     let wasm = std::fs::read(file).with_context(|| {
-        format!(
-            "cannot read {}; give the .wasm that the build made",
-            file.display()
-        )
+        format!("cannot read {}; give the .wasm that the build made", file.display())
     })?;
     let done: api::Deployed = client.put(&handler_path(handler, "module"), wasm).await?;
-    output.say(
-        &done,
-        format!("{} now runs version {}", done.handler, done.version),
-    )
+    output.say(&done, format!("{} now runs version {}", done.handler, done.version))
 }
 
 pub async fn reload(client: &Client, output: Output) -> anyhow::Result<()> {

@@ -32,7 +32,7 @@ pub struct Scratch {
 enum Server {
     Private(PrivatePostgres),
     /// The user's, and the name of our database on it.
-    Given(Database, String),
+    Given(Box<Database>, String),
 }
 
 /// Runs `work` in a new project, and cleans up however that ends.
@@ -51,10 +51,8 @@ pub async fn within<T>(
 
 /// Takes over SIGINT and SIGTERM at once, and resolves when one comes.
 pub fn interrupted() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     Ok(async move {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
     })
@@ -76,9 +74,7 @@ pub async fn until<T>(
 }
 
 pub fn given_url() -> Option<String> {
-    std::env::var("DATABASE_URL")
-        .ok()
-        .filter(|url| !url.is_empty())
+    std::env::var("DATABASE_URL").ok().filter(|url| !url.is_empty())
 }
 
 pub fn database_at(url: &str) -> anyhow::Result<Database> {
@@ -89,14 +85,9 @@ pub fn database_at(url: &str) -> anyhow::Result<Database> {
 /// Runs statements on a connection of their own, and returns the first column as text.
 async fn run_sql(database: &Database, sql: String) -> anyhow::Result<Vec<String>> {
     let mut connection = connect(database).await?;
-    let rows = sqlx::raw_sql(AssertSqlSafe(sql))
-        .fetch_all(&mut connection)
-        .await?;
+    let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut connection).await?;
     connection.close().await?;
-    Ok(rows
-        .iter()
-        .map(|row| row.try_get_unchecked(0))
-        .collect::<Result<_, _>>()?)
+    Ok(rows.iter().map(|row| row.try_get_unchecked(0)).collect::<Result<_, _>>()?)
 }
 
 impl Scratch {
@@ -111,10 +102,8 @@ impl Scratch {
                 folder,
             });
         };
-        let (server, name) = (
-            database_at(&given)?,
-            format!("hookmoor_scratch_{}", &random_token()[..8]),
-        );
+        let (server, name) =
+            (database_at(&given)?, format!("hookmoor_scratch_{}", &random_token()[..8]));
         let created = run_sql(&server, format!("CREATE DATABASE {name}")).await;
         created.context("cannot make a scratch database; use a login with CREATEDB, or unset DATABASE_URL for a private Postgres")?;
         let mut url = url::Url::parse(&given)?;
@@ -122,7 +111,7 @@ impl Scratch {
         Ok(Self {
             engine: None,
             url: url.into(),
-            server: Server::Given(server, name),
+            server: Server::Given(Box::new(server), name),
             folder,
         })
     }
@@ -150,23 +139,13 @@ impl Scratch {
                handlers.payments = {{ source = "stripe", events = ["payment_intent.*"], module = "{module}" }}"#,
             random_token()
         );
-        let (path, log, data_dir) = (
-            self.path("hookmoor.toml"),
-            self.path("log"),
-            DataDir(self.path("data")),
-        );
+        let (path, log, data_dir) =
+            (self.path("hookmoor.toml"), self.path("log"), DataDir(self.path("data")));
         fs::write(&path, config)?;
         let mut command = Command::new(std::env::current_exe()?);
-        command
-            .arg("serve")
-            .arg("--config")
-            .arg(&path)
-            .env("DATABASE_URL", &self.url);
-        let engine = command
-            .stdin(Stdio::null())
-            .stderr(File::create(&log)?)
-            .kill_on_drop(true)
-            .spawn()?;
+        command.arg("serve").arg("--config").arg(&path).env("DATABASE_URL", &self.url);
+        let engine =
+            command.stdin(Stdio::null()).stderr(File::create(&log)?).kill_on_drop(true).spawn()?;
         let engine = self.engine.insert(engine);
 
         let client = until("the engine to start", async || {
@@ -188,9 +167,7 @@ impl Scratch {
     pub fn peak_memory(&self) -> Option<u64> {
         let status =
             fs::read_to_string(format!("/proc/{}/status", self.engine.as_ref()?.id()?)).ok()?;
-        let line = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:"))?;
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
         Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? * 1024)
     }
 
@@ -200,11 +177,7 @@ impl Scratch {
             Server::Private(postgres) => postgres.stop(),
             // The server is not ours to stop.
             Server::Given(server, name) => {
-                run_sql(
-                    server,
-                    format!("ALTER DATABASE {name} ALLOW_CONNECTIONS {up}"),
-                )
-                .await?;
+                run_sql(server, format!("ALTER DATABASE {name} ALLOW_CONNECTIONS {up}")).await?;
                 if !up {
                     run_sql(server, format!("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'")).await?;
                 }

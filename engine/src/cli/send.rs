@@ -28,13 +28,8 @@ pub async fn run(file: &ConfigFile, args: Send, output: Output) -> anyhow::Resul
     let signed = source.endpoint.sign(draft, Timestamp::now())?;
     let ids = event_ids(&source, &signed);
 
-    let status = post(
-        Addresses::of(&fixed.data_dir)?.intake,
-        fixed.tls.is_some(),
-        &path,
-        signed,
-    )
-    .await?;
+    let status =
+        post(Addresses::of(&fixed.data_dir)?.intake, fixed.tls.is_some(), &path, signed).await?;
     let advice = ids
         .first()
         .filter(|_| status.is_success())
@@ -55,33 +50,16 @@ pub async fn post(
     path: &str,
     signed: Signed,
 ) -> anyhow::Result<StatusCode> {
-    let query = if signed.query.is_empty() {
-        String::new()
-    } else {
-        format!("?{}", signed.query)
-    };
-    let url = format!(
-        "{}://{intake}{path}{query}",
-        if tls { "https" } else { "http" }
-    );
+    let query = if signed.query.is_empty() { String::new() } else { format!("?{}", signed.query) };
+    let url = format!("{}://{intake}{path}{query}", if tls { "https" } else { "http" });
     // The certificate is for the public name, and this goes to the engine's own socket.
-    let client = crate::http_client::local()
-        .tls_danger_accept_invalid_certs(true)
-        .build()?;
+    let client = crate::http_client::local().tls_danger_accept_invalid_certs(true).build()?;
     let request = signed
         .headers
         .iter()
-        .fold(client.post(url), |request, (name, value)| {
-            request.header(name, value)
-        });
-    let response = request
-        .body(signed.body)
-        .send()
-        .await
-        .map_err(reqwest::Error::without_url);
-    Ok(response
-        .with_context(|| format!("cannot post to {intake}; is hookmoor running?"))?
-        .status())
+        .fold(client.post(url), |request, (name, value)| request.header(name, value));
+    let response = request.body(signed.body).send().await.map_err(reqwest::Error::without_url);
+    Ok(response.with_context(|| format!("cannot post to {intake}; is hookmoor running?"))?.status())
 }
 
 fn read(file: &Path) -> anyhow::Result<Vec<u8>> {
@@ -95,20 +73,11 @@ fn read(file: &Path) -> anyhow::Result<Vec<u8>> {
 
 /// The ids that the engine will find.
 fn event_ids(source: &Source, signed: &Signed) -> Vec<String> {
-    let headers: Vec<_> = signed
-        .headers
-        .iter()
-        .map(|(name, value)| (name.as_str(), value.as_bytes()))
-        .collect();
+    let headers: Vec<_> =
+        signed.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
     let (path, query, body) = (&source.paths[0], &signed.query, &signed.body);
-    let request = Request {
-        method: "POST",
-        path,
-        query,
-        headers: &headers,
-        body,
-        certificate: None,
-    };
+    let request =
+        Request { method: "POST", path, query, headers: &headers, body, certificate: None };
     match source.endpoint.verify(&request, Timestamp::now()) {
         Verdict::Authentic(authentic) => {
             authentic.events.into_iter().map(|event| event.id).collect()

@@ -11,25 +11,12 @@ use crate::admin::api::{Delivery, Event, EventId, Standing};
 
 pub async fn run(
     client: &Client,
-    Show {
-        id,
-        source,
-        raw,
-        clash,
-    }: Show,
+    Show { id, source, raw, clash }: Show,
     output: Output,
 ) -> anyhow::Result<()> {
     let mut events: Vec<Event> = client.get("event", &EventId { id }).await?;
-    let sources = events
-        .iter()
-        .map(|event| &*event.source)
-        .collect::<Vec<_>>()
-        .join("`, `");
-    events.retain(|event| {
-        source
-            .as_ref()
-            .is_none_or(|source| **source == *event.source)
-    });
+    let sources = events.iter().map(|event| &*event.source).collect::<Vec<_>>().join("`, `");
+    events.retain(|event| source.as_ref().is_none_or(|source| **source == *event.source));
     match &events[..] {
         [] => bail!("that source has no such event, but `{sources}` has"),
         [event, others @ ..] if raw => {
@@ -46,9 +33,7 @@ pub async fn run(
                         .request
                 }
             };
-            let body = client
-                .get_bytes(&format!("requests/{request}/body"))
-                .await?;
+            let body = client.get_bytes(&format!("requests/{request}/body")).await?;
             let mut out = io::stdout().lock();
             Ok(out.write_all(&body).and_then(|()| out.flush())?)
         }
@@ -82,10 +67,7 @@ fn story(event: &Event) -> Vec<Vec<String>> {
         };
         add(
             "resent",
-            format!(
-                "{}, last at {last}{note}",
-                count(event.duplicates.into(), "time", "times")
-            ),
+            format!("{}, last at {last}{note}", count(event.duplicates.into(), "time", "times")),
         );
     }
     for (number, clash) in (1..).zip(&event.clashes) {
@@ -98,10 +80,7 @@ fn story(event: &Event) -> Vec<Vec<String>> {
         );
     }
     for delivery in &event.deliveries {
-        add(
-            "handler",
-            format!("{}: {}", delivery.handler, word(delivery.state)),
-        );
+        add("handler", format!("{}: {}", delivery.handler, word(delivery.state)));
         for line in timeline(delivery) {
             add("", format!("  {line}"));
         }
@@ -119,16 +98,7 @@ fn timeline(delivery: &Delivery) -> Vec<String> {
         ));
         lines.extend(attempt.detail.lines().map(|line| format!("  {line}")));
     }
-    lines.extend(
-        delivery
-            .waiting_for
-            .iter()
-            .map(|cause| format!("waiting for {cause}")),
-    );
-    lines.extend(
-        delivery
-            .next_attempt_at
-            .map(|due| format!("next attempt at {due}")),
-    );
+    lines.extend(delivery.waiting_for.iter().map(|cause| format!("waiting for {cause}")));
+    lines.extend(delivery.next_attempt_at.map(|due| format!("next attempt at {due}")));
     lines
 }

@@ -10,10 +10,7 @@ pub enum ConfigError {
     #[error("there is no {}; run `hookmoor init`, or name the file with `--config`", .0.display())]
     Missing(PathBuf),
     #[error("cannot read {}: {cause}; it must be readable, and saved as UTF-8", path.display())]
-    Unreadable {
-        path: PathBuf,
-        cause: std::io::Error,
-    },
+    Unreadable { path: PathBuf, cause: std::io::Error },
     #[error("{place}: {message}")]
     Invalid { place: String, message: String },
 }
@@ -35,10 +32,7 @@ impl Document {
     }
 
     pub fn error(&self, span: &Range<usize>, message: impl Into<String>) -> ConfigError {
-        ConfigError::Invalid {
-            place: self.place(span),
-            message: message.into(),
-        }
+        ConfigError::Invalid { place: self.place(span), message: message.into() }
     }
 
     pub fn syntax_error(&self, error: &toml::de::Error) -> ConfigError {
@@ -58,17 +52,12 @@ fn reword(message: &str) -> String {
         .into_iter()
         .find(|kind| message.starts_with(&format!("unknown {kind}")))
     {
-        let (what, unknown) = (
-            if kind == "field" { "key" } else { "value" },
-            quoted.next().unwrap_or_default(),
-        );
+        let (what, unknown) =
+            (if kind == "field" { "key" } else { "value" }, quoted.next().unwrap_or_default());
         return format!("unknown {what} `{unknown}`; {}", suggest(unknown, quoted));
     }
     if message.starts_with("missing field") {
-        return format!(
-            "this table needs `{}`; add it",
-            quoted.next().unwrap_or_default()
-        );
+        return format!("this table needs `{}`; add it", quoted.next().unwrap_or_default());
     }
     match message.rsplit_once(", expected ") {
         // What was found instead may be a secret.

@@ -74,32 +74,19 @@ impl ConfigFile {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 Err(ConfigError::Missing(path.to_owned()))
             }
-            Err(cause) => Err(ConfigError::Unreadable {
-                path: path.to_owned(),
-                cause,
-            }),
+            Err(cause) => Err(ConfigError::Unreadable { path: path.to_owned(), cause }),
         }
     }
 
     pub(super) fn parse(path: &Path, text: String) -> Result<Self, ConfigError> {
-        let document = Document {
-            path: path.to_owned(),
-            text,
-        };
+        let document = Document { path: path.to_owned(), text };
         let root = toml::from_str(&document.text).map_err(|error| document.syntax_error(&error))?;
-        Ok(Self {
-            document,
-            root,
-            fallback_url: None,
-        })
+        Ok(Self { document, root, fallback_url: None })
     }
 
     /// The same file, as it is now.
     pub fn reread(&self) -> Result<Self, ConfigError> {
-        Ok(Self {
-            fallback_url: self.fallback_url.clone(),
-            ..Self::read(&self.document.path)?
-        })
+        Ok(Self { fallback_url: self.fallback_url.clone(), ..Self::read(&self.document.path)? })
     }
 
     pub fn migrations(&self) -> PathBuf {
@@ -107,14 +94,7 @@ impl ConfigFile {
     }
 
     pub fn fixed(&self) -> Fixed {
-        let Root {
-            listen,
-            data_dir,
-            keep_alive,
-            tls,
-            admin,
-            ..
-        } = &self.root;
+        let Root { listen, data_dir, keep_alive, tls, admin, .. } = &self.root;
         let address = |given: Option<&Address>, port| {
             given.map_or(SocketAddr::from((Ipv4Addr::LOCALHOST, port)), |it| it.0)
         };
@@ -124,10 +104,9 @@ impl ConfigFile {
             admin_listen: address(admin.as_ref().and_then(|admin| admin.listen.as_ref()), 8081),
             data_dir: DataDir(resolve(data_dir.as_deref().unwrap_or(Path::new("data")))),
             keep_alive: keep_alive.as_ref().map_or(KEEP_ALIVE, |span| span.0),
-            tls: tls.as_ref().map(|tls| Tls {
-                certificate: resolve(&tls.certificate),
-                key: resolve(&tls.key),
-            }),
+            tls: tls
+                .as_ref()
+                .map(|tls| Tls { certificate: resolve(&tls.certificate), key: resolve(&tls.key) }),
         }
     }
 
@@ -144,10 +123,7 @@ impl ConfigFile {
     }
 
     pub fn lacks_database_url(&self) -> bool {
-        self.root
-            .databases
-            .values()
-            .any(|table| table.url.get_ref().is_unset_variable())
+        self.root.databases.values().any(|table| table.url.get_ref().is_unset_variable())
     }
 
     pub fn database(&self, name: &str) -> Result<Database, ConfigError> {
@@ -158,10 +134,7 @@ impl ConfigFile {
         };
         let name = &name.get_ref().0;
         (text.and_then(|text| Database::new(name.clone(), &text))).map_err(|advice| {
-            self.document.error(
-                &url.span(),
-                format!("the URL of database `{name}`: {advice}"),
-            )
+            self.document.error(&url.span(), format!("the URL of database `{name}`: {advice}"))
         })
     }
 
@@ -169,11 +142,7 @@ impl ConfigFile {
     pub fn source(&self, name: &str) -> Result<Source, ConfigError> {
         let (name, table) = self.find("source", &self.root.sources, name)?;
         let wanted = table.provider.get_ref();
-        let own = self
-            .root
-            .providers
-            .iter()
-            .find(|(name, _)| *name.get_ref().0 == **wanted);
+        let own = self.root.providers.iter().find(|(name, _)| *name.get_ref().0 == **wanted);
         let provider = own
             .map(|(_, provider)| provider.clone())
             .or_else(|| providers::preset(&wanted.to_lowercase()));
@@ -212,13 +181,7 @@ impl ConfigFile {
             );
             sources.insert(source.name.clone(), source);
         }
-        let trusted_proxies = self
-            .root
-            .trusted_proxies
-            .0
-            .iter()
-            .map(|network| network.0)
-            .collect();
+        let trusted_proxies = self.root.trusted_proxies.0.iter().map(|network| network.0).collect();
         Ok(Config {
             fixed: self.fixed(),
             disk_reserve: self.disk_reserve(),
@@ -272,16 +235,12 @@ impl ConfigFile {
         tables: &'a Tables<T>,
         name: &str,
     ) -> Result<(&'a Spanned<Label>, &'a T), ConfigError> {
-        tables
-            .iter()
-            .find(|(label, _)| *label.get_ref().0 == *name)
-            .ok_or_else(|| ConfigError::Invalid {
+        tables.iter().find(|(label, _)| *label.get_ref().0 == *name).ok_or_else(|| {
+            ConfigError::Invalid {
                 place: self.document.path.display().to_string(),
-                message: format!(
-                    "there is no {what} `{name}`; {}",
-                    suggest(name, names(tables))
-                ),
-            })
+                message: format!("there is no {what} `{name}`; {}", suggest(name, names(tables))),
+            }
+        })
     }
 }
 

@@ -27,10 +27,7 @@ pub struct Filter {
 
 impl Filter {
     pub(super) fn new(required: &Conditions, excluded: &Conditions) -> Self {
-        Self {
-            required: required.clone(),
-            excluded: excluded.clone(),
-        }
+        Self { required: required.clone(), excluded: excluded.clone() }
     }
 
     /// Why the event does not pass, if it does not.
@@ -48,13 +45,8 @@ impl Filter {
             }
         }
         self.excluded.0.iter().find_map(|(field, patterns)| {
-            let value = field
-                .read(subject)
-                .filter(|value| patterns.matches(value))?;
-            Some(format!(
-                "{field} is `{}`, which `exclude` names",
-                clip(&value, 100)
-            ))
+            let value = field.read(subject).filter(|value| patterns.matches(value))?;
+            Some(format!("{field} is `{}`, which `exclude` names", clip(&value, 100)))
         })
     }
 }
@@ -118,14 +110,8 @@ impl TryFrom<toml::Value> for Patterns {
             }
             _ => Err("a condition is a string, a whole number, true, false, or a list of those"),
         };
-        let values = value
-            .as_array()
-            .map_or(std::slice::from_ref(&value), Vec::as_slice);
-        values
-            .iter()
-            .map(pattern)
-            .collect::<Result<_, _>>()
-            .map(Self)
+        let values = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+        values.iter().map(pattern).collect::<Result<_, _>>().map(Self)
     }
 }
 
@@ -137,11 +123,7 @@ impl Patterns {
 
 impl fmt::Display for Patterns {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let patterns: Vec<_> = self
-            .0
-            .iter()
-            .map(|pattern| format!("`{pattern}`"))
-            .collect();
+        let patterns: Vec<_> = self.0.iter().map(|pattern| format!("`{pattern}`")).collect();
         f.write_str(&patterns.join(" or "))
     }
 }

@@ -19,11 +19,8 @@ use crate::event::Name;
 use crate::runner::Database;
 use crate::text::suggest;
 
-const RETRY: Retry = Retry {
-    attempts: 25,
-    first: Duration::from_secs(2),
-    max: Duration::from_hours(1),
-};
+const RETRY: Retry =
+    Retry { attempts: 25, first: Duration::from_secs(2), max: Duration::from_hours(1) };
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Enough to parse the largest body into a tree.
 const MEMORY: usize = 1 << 30;
@@ -93,10 +90,7 @@ impl ModuleSource {
         match self {
             Self::Builtin(wasm) => Ok((*wasm).into()),
             Self::File(path) => (std::fs::read(path).map(Into::into)).with_context(|| {
-                format!(
-                    "cannot read {}; build it, or correct `module`",
-                    path.display()
-                )
+                format!("cannot read {}; build it, or correct `module`", path.display())
             }),
         }
     }
@@ -109,10 +103,7 @@ impl Handler {
 
     /// The start of an error about its configured module.
     pub fn refusal(&self) -> String {
-        format!(
-            "{}: the module of handler `{}` cannot be used",
-            self.place, self.name
-        )
+        format!("{}: the module of handler `{}` cannot be used", self.place, self.name)
     }
 }
 
@@ -129,22 +120,14 @@ impl HandlerTable {
             |span, advice: &str| document.error(&span, format!("handler `{name}`: {advice}"));
 
         let wanted = self.source.get_ref();
-        let source = sources
-            .iter()
-            .find(|name| ***name == **wanted)
-            .ok_or_else(|| {
-                let advice = suggest(wanted, sources.iter().map(|name| &**name));
-                error(
-                    self.source.span(),
-                    &format!("there is no source `{wanted}`; {advice}"),
-                )
-            })?;
+        let source = sources.iter().find(|name| ***name == **wanted).ok_or_else(|| {
+            let advice = suggest(wanted, sources.iter().map(|name| &**name));
+            error(self.source.span(), &format!("there is no source `{wanted}`; {advice}"))
+        })?;
         let (wanted, span) = self
             .database
             .as_ref()
-            .map_or(("default", label.span()), |name| {
-                (name.get_ref(), name.span())
-            });
+            .map_or(("default", label.span()), |name| (name.get_ref(), name.span()));
         let database = databases.get(wanted).ok_or_else(|| {
             let advice = format!("there is no database `{wanted}`; add [databases.{wanted}] with a `url`, or set `database`");
             error(span, &advice)
@@ -152,9 +135,8 @@ impl HandlerTable {
         let module = match self.module.get_ref().strip_prefix("builtin:") {
             None => ModuleSource::File(document.resolve(self.module.get_ref())),
             Some(wanted) => {
-                let found = builtin::MODULES
-                    .iter()
-                    .find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+                let found =
+                    builtin::MODULES.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
                 let advice = || {
                     format!(
                         "there is no built-in `{wanted}`; {}",
@@ -168,11 +150,7 @@ impl HandlerTable {
             return Err(error(span, advice));
         }
 
-        let RetryTable {
-            attempts,
-            first,
-            max,
-        } = &self.retry;
+        let RetryTable { attempts, first, max } = &self.retry;
         let first = first.as_ref().map_or(RETRY.first, |span| span.0);
         Ok(Handler {
             source: source.clone(),
@@ -186,25 +164,15 @@ impl HandlerTable {
             filter: Filter::new(&self.filter, &self.exclude),
             module,
             database: database.clone(),
-            settings: json(&toml::Value::Table(self.settings.clone()))
-                .to_string()
-                .into(),
+            settings: json(&toml::Value::Table(self.settings.clone())).to_string().into(),
             retry: Retry {
-                attempts: attempts
-                    .as_ref()
-                    .map_or(RETRY.attempts, |count| *count.get_ref()),
+                attempts: attempts.as_ref().map_or(RETRY.attempts, |count| *count.get_ref()),
                 first,
                 max: max.as_ref().map_or(RETRY.max.max(first), |span| span.0),
             },
-            timeout: self
-                .timeout
-                .as_ref()
-                .map_or(TIMEOUT, |span| span.get_ref().0),
+            timeout: self.timeout.as_ref().map_or(TIMEOUT, |span| span.get_ref().0),
             memory: self.memory.as_ref().map_or(MEMORY, |size| size.0),
-            concurrency: self
-                .concurrency
-                .as_ref()
-                .map_or(CONCURRENCY, |count| *count.get_ref()),
+            concurrency: self.concurrency.as_ref().map_or(CONCURRENCY, |count| *count.get_ref()),
             place: document.place(&self.module.span()),
             name,
         })
@@ -216,9 +184,7 @@ impl HandlerTable {
             fits: impl Fn(&T) -> bool,
             advice: &'static str,
         ) -> Option<(std::ops::Range<usize>, &'static str)> {
-            value
-                .filter(|value| !fits(value.get_ref()))
-                .map(|value| (value.span(), advice))
+            value.filter(|value| !fits(value.get_ref())).map(|value| (value.span(), advice))
         }
         unless(
             Some(&self.events),
@@ -248,10 +214,9 @@ fn json(value: &toml::Value) -> serde_json::Value {
     match value {
         toml::Value::Datetime(time) => time.to_string().into(),
         toml::Value::Array(items) => items.iter().map(json).collect(),
-        toml::Value::Table(table) => table
-            .iter()
-            .map(|(key, value)| (key.clone(), json(value)))
-            .collect(),
+        toml::Value::Table(table) => {
+            table.iter().map(|(key, value)| (key.clone(), json(value))).collect()
+        }
         plain => serde_json::to_value(plain).unwrap_or_default(),
     }
 }

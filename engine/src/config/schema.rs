@@ -27,26 +27,14 @@ impl Schemas {
         let validator = jsonschema::validator_for(&json).map_err(|error| {
             format!("{shown} is not a JSON Schema whose every `$ref` points inside itself: {error}")
         })?;
-        let file = path
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned();
-        self.0.push(Schema {
-            kinds: WildMatch::new_case_insensitive(kinds),
-            file,
-            validator,
-        });
+        let file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        self.0.push(Schema { kinds: WildMatch::new_case_insensitive(kinds), file, validator });
         Ok(())
     }
 
     /// Where the event fails a schema for its type, if it does. It quotes no value.
     pub fn mismatch(&self, kind: &str, json: Option<&str>) -> Option<String> {
-        let mut schemas = self
-            .0
-            .iter()
-            .filter(|schema| schema.kinds.matches(kind))
-            .peekable();
+        let mut schemas = self.0.iter().filter(|schema| schema.kinds.matches(kind)).peekable();
         let first = &schemas.peek()?.file;
         let Some(json) = json else {
             return Some(format!("{first}: the body is not JSON"));
@@ -61,13 +49,7 @@ impl Schemas {
             let path = Some(error.instance_path().as_str())
                 .filter(|path| !path.is_empty())
                 .unwrap_or("the top level");
-            Some(
-                clip(
-                    &format!("{}: at {path}, {}", schema.file, error.masked()),
-                    500,
-                )
-                .into_owned(),
-            )
+            Some(clip(&format!("{}: at {path}, {}", schema.file, error.masked()), 500).into_owned())
         })
     }
 }

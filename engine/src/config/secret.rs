@@ -45,15 +45,10 @@ impl Secret {
                         path.display()
                     )
                 };
-                (
-                    std::fs::read_to_string(&path).map_err(advice)?,
-                    path.display().to_string(),
-                )
+                (std::fs::read_to_string(&path).map_err(advice)?, path.display().to_string())
             }
         };
-        let text = text
-            .trim_start_matches('\u{FEFF}')
-            .trim_end_matches(['\r', '\n']);
+        let text = text.trim_start_matches('\u{FEFF}').trim_end_matches(['\r', '\n']);
         match text.trim() {
             "" => Err(format!("{place} is empty; put the secret there")),
             trimmed => {
@@ -91,19 +86,12 @@ impl<'de> Visitor<'de> for SecretVisitor {
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Secret, E> {
-        Ok(Secret {
-            place: Place::Text(text.to_owned()),
-            expires: None,
-        })
+        Ok(Secret { place: Place::Text(text.to_owned()), expires: None })
     }
 
     fn visit_map<A: de::MapAccess<'de>>(self, table: A) -> Result<Secret, A::Error> {
-        let Table {
-            text,
-            env,
-            file,
-            expires,
-        } = Table::deserialize(MapAccessDeserializer::new(table))?;
+        let Table { text, env, file, expires } =
+            Table::deserialize(MapAccessDeserializer::new(table))?;
         let place = match (text, env, file) {
             (Some(text), None, None) => Place::Text(text),
             (None, Some(name), None) => Place::Env(name),
@@ -121,9 +109,7 @@ impl<'de> Visitor<'de> for SecretVisitor {
         };
         Ok(Secret {
             place,
-            expires: expires
-                .map(|value| moment(&value).ok_or_else(advice))
-                .transpose()?,
+            expires: expires.map(|value| moment(&value).ok_or_else(advice)).transpose()?,
         })
     }
 }
@@ -134,9 +120,5 @@ fn moment(value: &toml::Value) -> Option<Timestamp> {
         .as_str()
         .map(str::to_owned)
         .or_else(|| value.as_datetime().map(ToString::to_string))?;
-    text.parse().ok().or_else(|| {
-        TimeZone::UTC
-            .to_timestamp(text.parse::<DateTime>().ok()?)
-            .ok()
-    })
+    text.parse().ok().or_else(|| TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok())
 }

@@ -103,10 +103,7 @@ impl SecretUse {
 impl Source {
     pub(super) fn inherit(&self, old: &Self) {
         for secret in &self.secrets {
-            let same = old
-                .secrets
-                .iter()
-                .find(|old| old.fingerprint == secret.fingerprint);
+            let same = old.secrets.iter().find(|old| old.fingerprint == secret.fingerprint);
             secret.matched(same.and_then(SecretUse::last_matched).unwrap_or_default());
         }
     }
@@ -126,28 +123,16 @@ impl SourceTable {
         let mut keys = Vec::new();
         if let Some(secrets) = &self.secrets {
             for secret in &secrets.get_ref().0 {
-                let text = secret
-                    .read(document)
-                    .map_err(|advice| error(secrets.span(), advice))?;
-                keys.push(Key {
-                    text,
-                    expires: secret.expires,
-                });
+                let text = secret.read(document).map_err(|advice| error(secrets.span(), advice))?;
+                keys.push(Key { text, expires: secret.expires });
             }
         }
         let verify_token = (self.verify_token.as_ref())
             .map(|token| {
-                token
-                    .get_ref()
-                    .read(document)
-                    .map_err(|advice| error(token.span(), advice))
+                token.get_ref().read(document).map_err(|advice| error(token.span(), advice))
             })
             .transpose()?;
-        if let Some(paths) = self
-            .paths
-            .as_ref()
-            .filter(|paths| !are_paths(&paths.get_ref().0))
-        {
+        if let Some(paths) = self.paths.as_ref().filter(|paths| !are_paths(&paths.get_ref().0)) {
             return Err(error(
                 paths.span(),
                 "write `paths` like [\"/hooks/shop\"], with no query".into(),
@@ -157,17 +142,11 @@ impl SourceTable {
             None => MAX_BODY,
             Some(size) if size.get_ref().0 <= LARGEST_MAX_BODY => size.get_ref().0,
             Some(size) => {
-                return Err(error(
-                    size.span(),
-                    "`max_body` can be at most \"256 MiB\"".into(),
-                ));
+                return Err(error(size.span(), "`max_body` can be at most \"256 MiB\"".into()));
             }
         };
         let mut schemas = Schemas::default();
-        let by_type = self
-            .schemas
-            .iter()
-            .map(|(kinds, path)| (kinds.as_str(), path));
+        let by_type = self.schemas.iter().map(|(kinds, path)| (kinds.as_str(), path));
         for (kinds, path) in self.schema.iter().map(|path| ("*", path)).chain(by_type) {
             schemas
                 .add(kinds, &document.resolve(path.get_ref()))
@@ -194,10 +173,9 @@ impl SourceTable {
     }
 
     pub fn paths(&self, name: &str) -> Vec<String> {
-        self.paths.as_ref().map_or_else(
-            || vec![format!("/webhooks/{name}")],
-            |paths| paths.get_ref().0.clone(),
-        )
+        self.paths
+            .as_ref()
+            .map_or_else(|| vec![format!("/webhooks/{name}")], |paths| paths.get_ref().0.clone())
     }
 
     fn options(&self, verify_token: Option<String>, max_body: usize) -> Options {
@@ -222,9 +200,7 @@ impl SourceTable {
 fn are_paths(paths: &[String]) -> bool {
     let is_path = |path: &String| {
         path.starts_with('/')
-            && path
-                .bytes()
-                .all(|byte| byte.is_ascii_graphic() && !b"?#".contains(&byte))
+            && path.bytes().all(|byte| byte.is_ascii_graphic() && !b"?#".contains(&byte))
     };
     !paths.is_empty() && paths.iter().all(is_path)
 }

@@ -56,10 +56,7 @@ parsed!(
 );
 parsed!(
     Network(IpNet),
-    |text| text
-        .parse()
-        .ok()
-        .or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from)),
+    |text| text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from)),
     "an IP address or a network such as \"192.0.2.0/24\""
 );
 parsed!(
@@ -84,9 +81,7 @@ impl<T> Default for List<T> {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer
-            .deserialize_any(ListVisitor(PhantomData))
-            .map(Self)
+        deserializer.deserialize_any(ListVisitor(PhantomData)).map(Self)
     }
 }
 

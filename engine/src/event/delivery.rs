@@ -32,9 +32,7 @@ impl Delivery {
 
     /// The number of its next attempt, from 1.
     pub fn next_attempt(&self) -> u32 {
-        self.attempts
-            .last()
-            .map_or(1, |attempt| attempt.number.saturating_add(1))
+        self.attempts.last().map_or(1, |attempt| attempt.number.saturating_add(1))
     }
 
     /// Queues it again with a fresh retry schedule. The ledger still keeps it from applying twice.
@@ -66,13 +64,7 @@ pub struct Pending {
 
 impl Pending {
     pub fn on(turn: Turn) -> Self {
-        Self {
-            turn,
-            alone: false,
-            blocked_by: None,
-            interruptions: 0,
-            interrupted_by: None,
-        }
+        Self { turn, alone: false, blocked_by: None, interruptions: 0, interrupted_by: None }
     }
 }
 

@@ -49,9 +49,7 @@ pub struct Event {
 
 impl Event {
     pub fn delivery(&self, handler: &str) -> Option<&Delivery> {
-        self.deliveries
-            .iter()
-            .find(|delivery| *delivery.handler == *handler)
+        self.deliveries.iter().find(|delivery| *delivery.handler == *handler)
     }
 
     pub fn dedup_keys(&self) -> impl Iterator<Item = DedupKey> {
@@ -129,16 +127,9 @@ impl Event {
             ordering_key: None,
             received_at: Moment::from_millis(1_000),
             occurred_at: None,
-            content: Content {
-                request: 0,
-                json: JsonAt::Nowhere,
-                checksum: 0,
-            },
+            content: Content { request: 0, json: JsonAt::Nowhere, checksum: 0 },
             hold: None,
-            deliveries: handlers
-                .iter()
-                .map(|name| Delivery::new((*name).into()))
-                .collect(),
+            deliveries: handlers.iter().map(|name| Delivery::new((*name).into())).collect(),
             duplicates: 0,
             last_duplicate_at: None,
             clashes: Vec::new(),

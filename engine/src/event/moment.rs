@@ -40,18 +40,13 @@ impl Add<Duration> for Moment {
     type Output = Self;
 
     fn add(self, span: Duration) -> Self {
-        Self(
-            self.0
-                .saturating_add(span.as_millis().try_into().unwrap_or(u64::MAX)),
-        )
+        Self(self.0.saturating_add(span.as_millis().try_into().unwrap_or(u64::MAX)))
     }
 }
 
 impl fmt::Display for Moment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let time = i64::try_from(self.0)
-            .ok()
-            .and_then(|ms| Timestamp::from_millisecond(ms).ok());
+        let time = i64::try_from(self.0).ok().and_then(|ms| Timestamp::from_millisecond(ms).ok());
         write!(f, "{:.3}", time.unwrap_or(Timestamp::MAX))
     }
 }

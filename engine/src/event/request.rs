@@ -35,11 +35,7 @@ impl Request {
 
     /// `None` if the bytes are not a packed request.
     pub fn unpack(packed: &[u8]) -> Option<Self> {
-        let Layout::Lz4 {
-            headers,
-            body,
-            derived,
-        } = postcard::from_bytes(packed).ok()?;
+        let Layout::Lz4 { headers, body, derived } = postcard::from_bytes(packed).ok()?;
         let owned = |(name, value): (&str, Raw)| (name.to_owned(), value.0.to_vec());
         Some(Self {
             headers: headers.into_iter().map(owned).collect(),
@@ -99,9 +95,7 @@ fn expand((size, Raw(block)): (usize, Raw)) -> Option<Vec<u8>> {
     match size {
         0 => Some(Vec::new()),
         _ if size / MAX_EXPANSION > block.len() => None,
-        _ => lz4_flex::block::decompress(block, size)
-            .ok()
-            .filter(|bytes| bytes.len() == size),
+        _ => lz4_flex::block::decompress(block, size).ok().filter(|bytes| bytes.len() == size),
     }
 }
 
@@ -117,11 +111,7 @@ mod tests {
                 let body: Vec<u8> = (0..size).map(|_| random.u8(..=alphabet)).collect();
                 let packed = PackedRequest::new([("x-a", &b"\xE9"[..])].into_iter(), &body, b"{}");
                 let headers = vec![("x-a".to_owned(), vec![0xE9])];
-                let expected = Request {
-                    headers,
-                    body,
-                    derived: b"{}".to_vec(),
-                };
+                let expected = Request { headers, body, derived: b"{}".to_vec() };
                 assert_eq!(Request::unpack(&packed.0), Some(expected));
             }
         }

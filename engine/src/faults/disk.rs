@@ -61,11 +61,7 @@ fn sectors(
     let skip = usize::try_from(offset % SECTOR as u64).expect("it is under a sector");
     (0..skip + length).step_by(SECTOR).map(move |start| {
         let (from, to) = (start.max(skip), (start + SECTOR).min(skip + length));
-        (
-            offset - skip as u64 + start as u64,
-            from - start..to - start,
-            from - skip..to - skip,
-        )
+        (offset - skip as u64 + start as u64, from - start..to - start, from - skip..to - skip)
     })
 }
 
@@ -119,20 +115,13 @@ impl StorageBackend for Disk {
         if !self.volatile {
             return Ok(self.file.sync_data()?);
         }
-        if self.lies
-            && !self
-                .syncs
-                .fetch_add(1, Ordering::Relaxed)
-                .is_multiple_of(HONEST_SYNCS)
-        {
+        if self.lies && !self.syncs.fetch_add(1, Ordering::Relaxed).is_multiple_of(HONEST_SYNCS) {
             return Ok(());
         }
         let mut unsynced = self.unsynced.lock();
         let mut sectors: Vec<_> = std::mem::take(&mut *unsynced).into_iter().collect();
         // The power can fail in mid-sync too, and a disk keeps no order.
         fastrand::shuffle(&mut sectors);
-        sectors
-            .iter()
-            .try_for_each(|(at, sector)| Ok(self.file.write_all_at(sector, *at)?))
+        sectors.iter().try_for_each(|(at, sector)| Ok(self.file.write_all_at(sector, *at)?))
     }
 }

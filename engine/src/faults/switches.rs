@@ -9,17 +9,12 @@ static FOLDER: LazyLock<Option<PathBuf>> =
     LazyLock::new(|| std::env::var_os("HOOKMOOR_FAULTS").map(PathBuf::from));
 
 pub fn is_on(name: &str) -> bool {
-    FOLDER
-        .as_ref()
-        .is_some_and(|folder| folder.join(name).exists())
+    FOLDER.as_ref().is_some_and(|folder| folder.join(name).exists())
 }
 
 /// The number in a fault's file.
 pub fn number(name: &str) -> Option<u64> {
-    std::fs::read_to_string(FOLDER.as_ref()?.join(name))
-        .ok()?
-        .parse()
-        .ok()
+    std::fs::read_to_string(FOLDER.as_ref()?.join(name)).ok()?.parse().ok()
 }
 
 /// Obeys `kill-NAME` and `panic-NAME` once, removing the file, and `always-panic-NAME` every time.

@@ -32,11 +32,7 @@ pub(super) struct InboxStore {
 
 impl InboxStore {
     pub fn new(store: Arc<Store>, leases: Arc<Leases>) -> Self {
-        Self {
-            store,
-            leases,
-            queued: Vec::new(),
-        }
+        Self { store, leases, queued: Vec::new() }
     }
 
     /// redb refuses all writes after one I/O error, until the file is opened again.
@@ -82,10 +78,8 @@ impl Handler<Commit> for InboxStore {
             return;
         }
         let committed = self.store.write(|writer| {
-            let replies = changes
-                .into_iter()
-                .map(|change| change(writer))
-                .collect::<Result<Vec<_>>>()?;
+            let replies =
+                changes.into_iter().map(|change| change(writer)).collect::<Result<Vec<_>>>()?;
             faults::point("InboxStore");
             Ok((replies, writer.take_woken()))
         });

@@ -35,27 +35,17 @@ pub fn absorb(first: &mut Event, mut copy: Event, mut unseen: Vec<DedupKey>) -> 
         (first.deliveries, first.hold) = (copy.deliveries, copy.hold);
     }
 
-    let known = first
-        .clashes
-        .iter()
-        .any(|clash| clash.content.checksum == copy.content.checksum);
+    let known = first.clashes.iter().any(|clash| clash.content.checksum == copy.content.checksum);
     let clashes = differs && !known && first.clashes.len() < MOST_KEPT;
     if clashes {
-        first.clashes.push(Clash {
-            received_at: copy.received_at,
-            content: copy.content,
-        });
+        first.clashes.push(Clash { received_at: copy.received_at, content: copy.content });
     }
     let admission = match (gives_way, differs) {
         (true, _) => Admission::New,
         (false, true) => Admission::Clash,
         (false, false) => Admission::Duplicate,
     };
-    Absorbed {
-        admission,
-        keep_request: gives_way || clashes,
-        new_keys: unseen,
-    }
+    Absorbed { admission, keep_request: gives_way || clashes, new_keys: unseen }
 }
 
 #[cfg(test)]
@@ -72,10 +62,7 @@ mod tests {
     fn a_true_duplicate_is_counted_and_stores_nothing() {
         let mut first = copy(&["a"], 1);
         let absorbed = absorb(&mut first, copy(&["a", "b"], 1), vec![]);
-        assert_eq!(
-            (absorbed.admission, absorbed.keep_request),
-            (Admission::Duplicate, false)
-        );
+        assert_eq!((absorbed.admission, absorbed.keep_request), (Admission::Duplicate, false));
         assert_eq!((first.duplicates, first.deliveries.len()), (1, 1));
     }
 
@@ -84,25 +71,15 @@ mod tests {
         let mut first = copy(&["a"], 1);
         let kept =
             [2, 2].map(|checksum| absorb(&mut first, copy(&["a"], checksum), vec![]).keep_request);
-        assert_eq!(
-            (kept, first.content.checksum, first.clashes.len()),
-            ([true, false], 1, 1)
-        );
+        assert_eq!((kept, first.content.checksum, first.clashes.len()), ([true, false], 1, 1));
     }
 
     #[test]
     fn a_copy_with_no_deliveries_gives_way_and_stays_on_record() {
         let mut first = copy(&[], 1);
+        assert_eq!(absorb(&mut first, copy(&["a"], 2), vec![]).admission, Admission::New);
         assert_eq!(
-            absorb(&mut first, copy(&["a"], 2), vec![]).admission,
-            Admission::New
-        );
-        assert_eq!(
-            (
-                first.deliveries.len(),
-                first.content.checksum,
-                first.clashes[0].content.checksum
-            ),
+            (first.deliveries.len(), first.content.checksum, first.clashes[0].content.checksum),
             (1, 2, 1)
         );
     }
@@ -114,10 +91,7 @@ mod tests {
             event
         };
         let mut first = signed(copy(&[], 1));
-        assert_eq!(
-            absorb(&mut first, signed(copy(&["a"], 2)), vec![]).admission,
-            Admission::Clash
-        );
+        assert_eq!(absorb(&mut first, signed(copy(&["a"], 2)), vec![]).admission, Admission::Clash);
         assert!(first.deliveries.is_empty());
     }
 }

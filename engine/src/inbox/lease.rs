@@ -32,15 +32,7 @@ impl Leases {
         let (seqs, rest) = choose(&locked)?;
         locked.extend(&seqs);
         drop(locked);
-        Ok((
-            Lease {
-                handler,
-                seqs,
-                held,
-                leases: self.clone(),
-            },
-            rest,
-        ))
+        Ok((Lease { handler, seqs, held, leases: self.clone() }, rest))
     }
 
     pub fn any_held(&self, handler: &str) -> bool {

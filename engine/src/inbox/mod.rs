@@ -44,11 +44,7 @@ impl Inbox {
         let parts = (store.clone(), leases.clone());
         let factory = move || InboxStore::new(parts.0.clone(), parts.1.clone());
         let actor = supervisor.start("InboxStore", &Arbiter::new().handle(), factory);
-        Ok(Self {
-            store,
-            leases,
-            actor,
-        })
+        Ok(Self { store, leases, actor })
     }
 
     /// Tells this inbox from every other that writes to the same Postgres.
@@ -72,12 +68,7 @@ impl Inbox {
         &self,
         arrivals: Vec<Arrival>,
     ) -> impl Future<Output = Result<Vec<Vec<Admission>>>> + use<> {
-        self.write(|writer| {
-            arrivals
-                .into_iter()
-                .map(|arrival| writer.accept(arrival))
-                .collect()
-        })
+        self.write(|writer| arrivals.into_iter().map(|arrival| writer.accept(arrival)).collect())
     }
 
     /// Resolves with the handlers that may have gained work since it last did.
@@ -122,9 +113,7 @@ impl Inbox {
             let (seqs, next) = blocking(move || store.select(&selection, from)).await?;
             if !seqs.is_empty() {
                 let which = which.clone();
-                count += self
-                    .write(move |writer| writer.requeue(&seqs, &which))
-                    .await?;
+                count += self.write(move |writer| writer.requeue(&seqs, &which)).await?;
             }
             position = next;
         }
@@ -148,13 +137,10 @@ impl Inbox {
     pub async fn rewind(&self, handler: Name, surviving: BTreeMap<i64, i64>) -> Result<u64> {
         // Outcomes that are still queued may be among the lost.
         self.write(|_| Ok(())).await?;
-        let which = Selection::Lost {
-            surviving: surviving.clone(),
-        };
+        let which = Selection::Lost { surviving: surviving.clone() };
         let count = self.requeue(which).await?;
         // Last, so that a crash before it leaves the loss to be noticed again.
-        self.update_handler(handler, |record| record.marks.extend(surviving))
-            .await?;
+        self.update_handler(handler, |record| record.marks.extend(surviving)).await?;
         Ok(count)
     }
 
@@ -187,9 +173,8 @@ impl Inbox {
         let (filter, mut found, mut position) = (Arc::new(filter), Vec::new(), Some(before));
         while let Some(before) = position.filter(|_| found.len() < limit) {
             let (filter, wanted) = (filter.clone(), limit - found.len());
-            let (page, next) = self
-                .read(move |reader| reader.search(&filter, before, wanted))
-                .await?;
+            let (page, next) =
+                self.read(move |reader| reader.search(&filter, before, wanted)).await?;
             found.extend(page);
             position = next;
         }
@@ -205,8 +190,7 @@ impl Inbox {
     }
 
     pub async fn set_paused(&self, handler: Name, paused: bool) -> Result<()> {
-        self.update_handler(handler, move |record| record.paused = paused)
-            .await
+        self.update_handler(handler, move |record| record.paused = paused).await
     }
 
     pub async fn module(&self, version: Version) -> Result<Vec<u8>> {
@@ -220,8 +204,7 @@ impl Inbox {
         deploy: Deploy,
         module: Arc<[u8]>,
     ) -> Result<()> {
-        self.write(move |writer| writer.record_deploy(&handler, deploy, &module))
-            .await
+        self.write(move |writer| writer.record_deploy(&handler, deploy, &module)).await
     }
 
     async fn update_handler(
@@ -261,7 +244,5 @@ impl Inbox {
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|_| InboxError::Closed)?
+    tokio::task::spawn_blocking(work).await.map_err(|_| InboxError::Closed)?
 }

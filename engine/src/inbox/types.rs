@@ -27,11 +27,7 @@ pub enum InboxError {
         "{} has format {found}, and this hookmoor reads formats up to {known}; run the newer hookmoor that wrote it",
         path.display()
     )]
-    NewerFormat {
-        path: PathBuf,
-        found: u32,
-        known: u32,
-    },
+    NewerFormat { path: PathBuf, found: u32, known: u32 },
     #[error("the inbox's storage failed: {0}")]
     Storage(Box<redb::Error>),
 }
@@ -98,15 +94,13 @@ impl Selection {
     pub(super) fn includes(&self, delivery: &Delivery) -> bool {
         match (self, &delivery.state) {
             (Self::Dead { handler }, State::Dead) => *handler == delivery.handler,
-            (Self::DeadOf { handler, .. }, State::Dead) => handler
-                .as_ref()
-                .is_none_or(|handler| *handler == delivery.handler),
+            (Self::DeadOf { handler, .. }, State::Dead) => {
+                handler.as_ref().is_none_or(|handler| *handler == delivery.handler)
+            }
             (
                 Self::Lost { surviving, .. },
                 State::Done(Some(mark)) | State::Skipped(Some(mark)),
-            ) => surviving
-                .get(&mark.lane)
-                .is_some_and(|&serial| mark.serial > serial),
+            ) => surviving.get(&mark.lane).is_some_and(|&serial| mark.serial > serial),
             _ => false,
         }
     }
@@ -163,14 +157,8 @@ impl Filter {
             None => Some(Standing::of(event)),
         };
         standing.is_some_and(|standing| self.standing.is_none_or(|wanted| wanted == standing))
-            && self
-                .source
-                .as_ref()
-                .is_none_or(|source| **source == *event.source)
-            && self
-                .kind
-                .as_ref()
-                .is_none_or(|kind| kind.matches(&event.kind))
+            && self.source.as_ref().is_none_or(|source| **source == *event.source)
+            && self.kind.as_ref().is_none_or(|kind| kind.matches(&event.kind))
     }
 }
 

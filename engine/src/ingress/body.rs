@@ -38,11 +38,7 @@ pub struct Bodies {
 impl Default for Bodies {
     fn default() -> Self {
         let (small, large) = (Semaphore::new(SMALL_MEMORY), Semaphore::new(LARGE_MEMORY));
-        Self {
-            small: Arc::new(small),
-            large: Arc::new(large),
-            spooled: AtomicU64::new(0),
-        }
+        Self { small: Arc::new(small), large: Arc::new(large), spooled: AtomicU64::new(0) }
     }
 }
 
@@ -56,21 +52,12 @@ pub struct Upload {
 
 impl Upload {
     pub fn new(payload: Payload, declared: Option<usize>, limit: usize) -> Self {
-        Self {
-            payload,
-            declared,
-            limit,
-            received: 0,
-            deadline: Instant::now() + IN_ALL,
-        }
+        Self { payload, declared, limit, received: 0, deadline: Instant::now() + IN_ALL }
     }
 
     async fn next(&mut self) -> Result<Option<Bytes>, Refusal> {
-        let chunk = match timeout_at(
-            self.deadline.min(Instant::now() + PAUSE),
-            self.payload.next(),
-        )
-        .await
+        let chunk = match timeout_at(self.deadline.min(Instant::now() + PAUSE), self.payload.next())
+            .await
         {
             Ok(chunk) => chunk.transpose().map_err(|error| Refusal {
                 status: 400,
@@ -96,11 +83,7 @@ impl Upload {
             "the body is over {} bytes; raise the source's `max_body` to accept it",
             self.limit
         );
-        Err(Refusal {
-            status: 413,
-            reason: "too_large",
-            detail,
-        })
+        Err(Refusal { status: 413, reason: "too_large", detail })
     }
 }
 
@@ -112,20 +95,13 @@ impl Bodies {
     ) -> Result<(Bytes, OwnedSemaphorePermit), Refusal> {
         let declared = upload.declared.unwrap_or(0);
         upload.within_limit(declared)?;
-        let take = |bytes: usize| {
-            self.small
-                .clone()
-                .try_acquire_many_owned(bytes.try_into().ok()?)
-                .ok()
-        };
-        let (mut body, mut permit) = (
-            BytesMut::new(),
-            take(0).expect("no permits are always free"),
-        );
+        let take =
+            |bytes: usize| self.small.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok();
+        let (mut body, mut permit) =
+            (BytesMut::new(), take(0).expect("no permits are always free"));
         while let Some(chunk) = upload.next().await? {
-            let Some(more) = (declared.max(upload.received) <= SMALL)
-                .then(|| take(chunk.len()))
-                .flatten()
+            let Some(more) =
+                (declared.max(upload.received) <= SMALL).then(|| take(chunk.len())).flatten()
             else {
                 let mut spool = Spool::new(self, config)?;
                 spool.write(&body).await?;
@@ -154,12 +130,7 @@ impl<'a> Spool<'a> {
     fn new(bodies: &'a Bodies, config: &'a Config) -> Result<Self, Refusal> {
         let file =
             tempfile::tempfile_in(&config.fixed.data_dir.0).map_err(|error| disk_error(&error))?;
-        Ok(Self {
-            bodies,
-            config,
-            file: file.into(),
-            size: 0,
-        })
+        Ok(Self { bodies, config, file: file.into(), size: 0 })
     }
 
     async fn write(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
@@ -179,10 +150,7 @@ impl<'a> Spool<'a> {
                 "there is no room for another large body while the others arrive".into(),
             ));
         }
-        self.file
-            .write_all(bytes)
-            .await
-            .map_err(|error| disk_error(&error))
+        self.file.write_all(bytes).await.map_err(|error| disk_error(&error))
     }
 
     async fn finish(
@@ -192,18 +160,10 @@ impl<'a> Spool<'a> {
         while let Some(chunk) = upload.next().await? {
             self.write(&chunk).await?;
         }
-        let share = upload
-            .received
-            .min(LARGE_MEMORY)
-            .try_into()
-            .expect("the budget fits in 32 bits");
-        let permit = self
-            .bodies
-            .large
-            .clone()
-            .acquire_many_owned(share)
-            .await
-            .expect("it is never closed");
+        let share =
+            upload.received.min(LARGE_MEMORY).try_into().expect("the budget fits in 32 bits");
+        let permit =
+            self.bodies.large.clone().acquire_many_owned(share).await.expect("it is never closed");
         let mut body = Vec::with_capacity(upload.received);
         let read = async {
             self.file.flush().await?;
@@ -222,8 +182,5 @@ impl Drop for Spool<'_> {
 }
 
 fn disk_error(error: &io::Error) -> Refusal {
-    unavailable(
-        "not_stored",
-        format!("cannot spool the body in the data folder: {error}"),
-    )
+    unavailable("not_stored", format!("cannot spool the body in the data folder: {error}"))
 }

@@ -10,6 +10,7 @@ mod tls;
 use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use actix::{
@@ -30,6 +31,8 @@ use crate::supervisor::Supervisor;
 use crate::verifier::{self, Verifier};
 
 const HEAD_WITHIN: Duration = Duration::from_secs(15);
+/// Stopping closes idle connections, and one that was just accepted looks idle until its request comes.
+const LAST_CALL: Duration = Duration::from_millis(300);
 const DRAIN_SECONDS: u64 = 10;
 const REFRESH_EVERY: Duration = Duration::from_secs(1);
 /// For each HTTP thread. It bounds how many compressed bodies are being expanded at once.
@@ -41,6 +44,7 @@ pub struct Parts {
     pub listener: Arc<TcpListener>,
     pub identity: Option<Arc<Identity>>,
     pub bodies: Arc<Bodies>,
+    pub draining: Arc<AtomicBool>,
     pub rejections: Arc<Rejections>,
     pub supervisor: Supervisor,
     pub verifier: verifier::Parts,
@@ -54,32 +58,19 @@ pub struct HttpIngress {
 
 impl HttpIngress {
     pub fn new(parts: Parts) -> Self {
-        Self {
-            parts,
-            server: None,
-        }
+        Self { parts, server: None }
     }
 
     fn serve(&self) -> io::Result<Server> {
         let parts = self.parts.clone();
         let app = move || {
-            let Parts {
-                bodies,
-                rejections,
-                supervisor,
-                verifier: for_verifier,
-                ..
-            } = parts.clone();
+            let Parts { bodies, draining, rejections, supervisor, verifier: for_verifier, .. } =
+                parts.clone();
             let config = for_verifier.config.clone();
             let factory = move || Verifier::new(for_verifier.clone());
             let verifier = supervisor.start("Verifier", &Arbiter::current(), factory);
             App::new()
-                .app_data(web::Data::new(Desk {
-                    config,
-                    bodies,
-                    rejections,
-                    verifier,
-                }))
+                .app_data(web::Data::new(Desk { config, bodies, draining, rejections, verifier }))
                 .default_service(web::to(receive))
         };
         let server = HttpServer::new(app)
@@ -91,9 +82,7 @@ impl HttpIngress {
             .disable_signals();
         let listener = self.parts.listener.try_clone()?;
         Ok(match self.parts.identity.clone() {
-            Some(identity) => server
-                .listen_rustls_0_23(listener, identity.server_config())?
-                .run(),
+            Some(identity) => server.listen_rustls_0_23(listener, identity.server_config())?.run(),
             None => server.listen(listener)?.run(),
         })
     }
@@ -103,9 +92,7 @@ impl Actor for HttpIngress {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        let server = self
-            .serve()
-            .inspect(|server| self.server = Some(server.handle()));
+        let server = self.serve().inspect(|server| self.server = Some(server.handle()));
         // A task of its own, so that it can finish its requests after this actor has panicked.
         let running = actix::spawn(async { server?.await });
         context.spawn(running.into_actor(self).map(|ended, this, context| {
@@ -116,10 +103,7 @@ impl Actor for HttpIngress {
         }));
         context.run_interval(REFRESH_EVERY, |this, _| {
             faults::point("HttpIngress");
-            this.parts
-                .identity
-                .iter()
-                .for_each(|identity| identity.refresh());
+            this.parts.identity.iter().for_each(|identity| identity.refresh());
         });
     }
 }
@@ -143,7 +127,10 @@ impl Handler<Drain> for HttpIngress {
         let Some(server) = self.server.take() else {
             return;
         };
+        self.parts.draining.store(true, Ordering::Relaxed);
         actix::spawn(async move {
+            server.pause().await;
+            tokio::time::sleep(LAST_CALL).await;
             server.stop(true).await;
             let _ = drained.send(());
         });

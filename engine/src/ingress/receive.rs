@@ -2,9 +2,10 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use actix_web::http::StatusCode;
 use actix_web::http::header::{CONTENT_LENGTH, HeaderValue, RETRY_AFTER, X_FORWARDED_FOR};
+use actix_web::http::{ConnectionType, StatusCode};
 use actix_web::web::{Data, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 
@@ -25,6 +26,7 @@ const TRY_AGAIN_IN: &str = "5";
 pub struct Desk {
     pub config: LiveConfig,
     pub bodies: Arc<Bodies>,
+    pub draining: Arc<AtomicBool>,
     pub rejections: Arc<Rejections>,
     pub verifier: Supervised<Verifier>,
 }
@@ -40,23 +42,15 @@ pub async fn receive(request: HttpRequest, payload: Payload, desk: Data<Desk>) -
             detail: "no source has this path; correct the provider's URL, or add it to a source's `paths`".into(),
         }),
     };
-    match answer {
-        Ok(Answer {
-            status,
-            headers,
-            body,
-        }) => {
+    let mut response = match answer {
+        Ok(Answer { status, headers, body }) => {
             let mut response = HttpResponse::build(status_of(status));
             for header in headers {
                 response.append_header(header);
             }
             response.body(body)
         }
-        Err(Refusal {
-            status,
-            reason,
-            detail,
-        }) => {
+        Err(Refusal { status, reason, detail }) => {
             desk.rejections.record(Rejection {
                 at: Moment::now(),
                 source: source.map(|source| source.name.clone()),
@@ -64,9 +58,7 @@ pub async fn receive(request: HttpRequest, payload: Payload, desk: Data<Desk>) -
                 reason: reason.to_owned(),
                 detail,
                 peer: client(&request, &config),
-                path: source
-                    .is_none()
-                    .then(|| clip(request.path(), 200).into_owned()),
+                path: source.is_none().then(|| clip(request.path(), 200).into_owned()),
             });
             let mut response = HttpResponse::build(status_of(status));
             if status == 503 {
@@ -74,7 +66,12 @@ pub async fn receive(request: HttpRequest, payload: Payload, desk: Data<Desk>) -
             }
             response.finish()
         }
+    };
+    // A sender that is told to reconnect cannot race its next request against our closing.
+    if desk.draining.load(Ordering::Relaxed) {
+        response.head_mut().set_connection_type(ConnectionType::Close);
     }
+    response
 }
 
 impl Desk {
@@ -100,10 +97,8 @@ impl Desk {
             .headers()
             .get(CONTENT_LENGTH)
             .and_then(|length| length.to_str().ok()?.parse().ok());
-        let (body, permit) = self
-            .bodies
-            .read(&mut Upload::new(payload, declared, source.max_body), config)
-            .await?;
+        let (body, permit) =
+            self.bodies.read(&mut Upload::new(payload, declared, source.max_body), config).await?;
         let incoming = Incoming {
             source: source.clone(),
             method: request.method().clone(),
@@ -116,15 +111,8 @@ impl Desk {
 }
 
 fn client(request: &HttpRequest, config: &Config) -> Option<IpAddr> {
-    let forwarded_for = request
-        .headers()
-        .get_all(X_FORWARDED_FOR)
-        .map(HeaderValue::as_bytes);
-    peer::client(
-        request.peer_addr()?.ip(),
-        forwarded_for,
-        &config.trusted_proxies,
-    )
+    let forwarded_for = request.headers().get_all(X_FORWARDED_FOR).map(HeaderValue::as_bytes);
+    peer::client(request.peer_addr()?.ip(), forwarded_for, &config.trusted_proxies)
 }
 
 fn status_of(status: u16) -> StatusCode {

@@ -43,10 +43,7 @@ impl Identity {
             }
             Err(error) => {
                 let reason = format!("{error:#}");
-                if complaint
-                    .replace(reason.clone())
-                    .is_none_or(|last| last != reason)
-                {
+                if complaint.replace(reason.clone()).is_none_or(|last| last != reason) {
                     tracing::error!(
                         reason,
                         "the TLS files were refused, and the old certificate keeps serving"
@@ -74,18 +71,12 @@ impl ResolvesServerCert for Identity {
 fn read(Tls { certificate, key }: &Tls) -> anyhow::Result<CertifiedKey> {
     let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
     let chain = chain.with_context(|| {
-        format!(
-            "cannot read {}; `tls.certificate` must be a PEM chain",
-            certificate.display()
-        )
+        format!("cannot read {}; `tls.certificate` must be a PEM chain", certificate.display())
     })?;
     // Its error could quote a line of the key.
     let private = PrivateKeyDer::from_pem_file(key).ok();
     let private = private.with_context(|| {
-        format!(
-            "cannot read {}; `tls.key` must be an unencrypted PEM key",
-            key.display()
-        )
+        format!("cannot read {}; `tls.key` must be an unencrypted PEM key", key.display())
     })?;
     CertifiedKey::from_der(chain, private, &crypto()).with_context(|| {
         format!(

@@ -23,10 +23,7 @@ pub struct Endpoint {
 impl Endpoint {
     pub fn new(provider: &Provider, keys: Vec<Key>, options: Options) -> Result<Self, SetupError> {
         let mut provider = provider.resolved()?;
-        let needs_secret = !provider
-            .auth
-            .iter()
-            .any(|auth| auth.scheme.uses_certificate());
+        let needs_secret = !provider.auth.iter().any(|auth| auth.scheme.uses_certificate());
         match (options.unauthenticated, keys.is_empty()) {
             (true, false) => return Err(SetupError::UnusedSecrets),
             (false, _) if provider.auth.is_empty() => return Err(SetupError::NoAuth),
@@ -55,30 +52,13 @@ impl Endpoint {
     /// Whether a header must never be stored.
     pub fn is_credential(&self, header: &str) -> bool {
         let is_it = |name: &str| name.eq_ignore_ascii_case(header);
-        [
-            "authorization",
-            "proxy-authorization",
-            "cookie",
-            "x-api-key",
-        ]
-        .into_iter()
-        .any(is_it)
-            || self
-                .token_fields()
-                .any(|field| matches!(field, Field::Header(name) if is_it(name)))
+        ["authorization", "proxy-authorization", "cookie", "x-api-key"].into_iter().any(is_it)
+            || self.token_fields().any(|field| matches!(field, Field::Header(name) if is_it(name)))
     }
 
     fn token_fields(&self) -> impl Iterator<Item = &Field> {
-        let tokens = self
-            .provider
-            .auth
-            .iter()
-            .filter(|auth| auth.scheme.is_token());
-        let handshakes = self
-            .provider
-            .handshake
-            .iter()
-            .map(|reply| &reply.verify_token);
+        let tokens = self.provider.auth.iter().filter(|auth| auth.scheme.is_token());
+        let handshakes = self.provider.handshake.iter().map(|reply| &reply.verify_token);
         let places = tokens.map(|auth| &auth.signature).chain(handshakes);
         places.flatten().flat_map(Template::fields)
     }
@@ -93,9 +73,7 @@ impl Endpoint {
 
 impl fmt::Debug for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Endpoint")
-            .field("provider", &self.provider)
-            .finish_non_exhaustive()
+        f.debug_struct("Endpoint").field("provider", &self.provider).finish_non_exhaustive()
     }
 }
 
@@ -113,15 +91,9 @@ fn apply_overrides(provider: &mut Provider, options: &Options) -> Result<(), Set
     // Fixed text would make every event a duplicate of the first, and a bare pointer is fixed text.
     let fixed =
         |template: &Option<Template>| Some(template.as_ref()?.render(|_| None)?.into_owned());
-    let keys = [
-        ("id", &provider.id),
-        ("dedup", &provider.dedup),
-        ("alias", &provider.alias),
-    ];
+    let keys = [("id", &provider.id), ("dedup", &provider.dedup), ("alias", &provider.alias)];
     let labels = [("type", &provider.kind), ("order_by", &provider.order_by)];
-    let bad_key = keys
-        .into_iter()
-        .find(|(_, key)| fixed(key).is_some_and(|text| !text.is_empty()));
+    let bad_key = keys.into_iter().find(|(_, key)| fixed(key).is_some_and(|text| !text.is_empty()));
     let bad_label = labels
         .into_iter()
         .find(|(_, label)| fixed(label).is_some_and(|text| text.starts_with('/')));

@@ -23,10 +23,7 @@ const UNKNOWN_KIND: &str = "unknown";
 /// in the document's text, and are [`JsonAt::Body`] only if that is a slice of the request.
 pub(super) fn find(scope: Scope<'_, '_>) -> (Vec<Found>, Option<String>) {
     let Some(document) = scope.document() else {
-        return (
-            vec![name(scope, scope.content.bytes, JsonAt::Nowhere)],
-            None,
-        );
+        return (vec![name(scope, scope.content.bytes, JsonAt::Nowhere)], None);
     };
     let item = |text: &str, item: Option<&Document<'_>>, place| {
         name(Scope { item, ..scope }, text.as_bytes(), place)
@@ -37,13 +34,7 @@ pub(super) fn find(scope: Scope<'_, '_>) -> (Vec<Found>, Option<String>) {
         part if in_body => JsonAt::Body(json::span_of(body, part)),
         part => JsonAt::Derived(json::span_of(document.text.as_bytes(), part)),
     };
-    if scope
-        .endpoint
-        .provider
-        .batch
-        .as_ref()
-        .is_some_and(|batch| batch.meta)
-    {
+    if scope.endpoint.provider.batch.as_ref().is_some_and(|batch| batch.meta) {
         if let Some((text, spans)) = meta::split(scope) {
             let events = spans.into_iter().map(|span| {
                 let text = &text[span.clone()];
@@ -57,9 +48,8 @@ pub(super) fn find(scope: Scope<'_, '_>) -> (Vec<Found>, Option<String>) {
         }
     } else {
         let items = scope.items().take(MAX_BATCH + 1);
-        let events: Vec<_> = items
-            .map(|(text, found)| item(text, Some(&found), place(text)))
-            .collect();
+        let events: Vec<_> =
+            items.map(|(text, found)| item(text, Some(&found), place(text))).collect();
         if (1..=MAX_BATCH).contains(&events.len()) {
             return (events, None);
         }
@@ -74,9 +64,7 @@ pub(super) fn find(scope: Scope<'_, '_>) -> (Vec<Found>, Option<String>) {
 
 fn name(scope: Scope<'_, '_>, content: &[u8], json: JsonAt) -> Found {
     let provider = &scope.endpoint.provider;
-    let mut kind = scope
-        .render(provider.kind.as_ref())
-        .unwrap_or(UNKNOWN_KIND.into());
+    let mut kind = scope.render(provider.kind.as_ref()).unwrap_or(UNKNOWN_KIND.into());
     if scope.auth.is_some_and(|auth| auth.scheme == Scheme::Sns)
         && scope.endpoint.options.kind.is_none()
         && let Some(inner) = sns::inner_kind(scope)
@@ -88,13 +76,11 @@ fn name(scope: Scope<'_, '_>, content: &[u8], json: JsonAt) -> Found {
     // U+FFFD stands for something lost in decoding, so two such keys may only look the same.
     let key = |template: Option<&Template>| {
         let text = scope.render(template)?;
-        Some(
-            if text.contains(char::REPLACEMENT_CHARACTER) && !template?.uses(&Field::Signed) {
-                by_content()
-            } else {
-                short(text)
-            },
-        )
+        Some(if text.contains(char::REPLACEMENT_CHARACTER) && !template?.uses(&Field::Signed) {
+            by_content()
+        } else {
+            short(text)
+        })
     };
     let id = key(provider.id.as_ref()).unwrap_or_else(by_content);
     Found {
@@ -121,9 +107,6 @@ fn short(text: Cow<'_, str>) -> String {
 
 /// Outsiders write parts of many events, so a collision must be out of their reach.
 fn hash(parts: &[&[u8]]) -> String {
-    let digest = parts
-        .iter()
-        .fold(Sha256::new(), Digest::chain_update)
-        .finalize();
+    let digest = parts.iter().fold(Sha256::new(), Digest::chain_update).finalize();
     ["sha256-", &hex::encode(&digest[..16])].concat()
 }

@@ -16,12 +16,7 @@ pub(super) const URL_ENCODED: &str = "application/x-www-form-urlencoded";
 #[serde(untagged)]
 pub(super) enum Value<'a> {
     Text(Cow<'a, str>),
-    File {
-        filename: String,
-        content_type: Option<String>,
-        offset: usize,
-        size: usize,
-    },
+    File { filename: String, content_type: Option<String>, offset: usize, size: usize },
 }
 
 pub(super) type Entry<'a> = (Cow<'a, str>, Value<'a>);
@@ -38,14 +33,10 @@ pub(super) fn entries<'a>(
 ) -> Option<Box<dyn Iterator<Item = Entry<'a>> + 'a>> {
     if is_type(content_type, URL_ENCODED) {
         let pairs = pairs(body);
-        Some(Box::new(
-            pairs.map(|(name, text)| (name, Value::Text(text))),
-        ))
+        Some(Box::new(pairs.map(|(name, text)| (name, Value::Text(text)))))
     } else if is_type(content_type, "multipart/form-data") {
         let boundary = parameter(content_type, "boundary")?;
-        Some(Box::new(
-            parts(body, boundary)?.filter_map(|part| entry(body, part)),
-        ))
+        Some(Box::new(parts(body, boundary)?.filter_map(|part| entry(body, part))))
     } else {
         None
     }
@@ -56,12 +47,10 @@ pub(super) fn pairs(body: &[u8]) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, 
     let mut start = 0;
     let ends = memchr::memchr_iter(b'&', body).chain([body.len()]);
     let pairs = ends.map(move |end| &body[std::mem::replace(&mut start, end + 1)..end]);
-    pairs
-        .filter(|pair| !pair.is_empty())
-        .map(|pair| match memchr::memchr(b'=', pair) {
-            Some(at) => (decode(&pair[..at]), decode(&pair[at + 1..])),
-            None => (decode(pair), "".into()),
-        })
+    pairs.filter(|pair| !pair.is_empty()).map(|pair| match memchr::memchr(b'=', pair) {
+        Some(at) => (decode(&pair[..at]), decode(&pair[at + 1..])),
+        None => (decode(pair), "".into()),
+    })
 }
 
 fn decode(encoded: &[u8]) -> Cow<'_, str> {
@@ -74,18 +63,13 @@ fn decode(encoded: &[u8]) -> Cow<'_, str> {
     let mut rest = encoded;
     loop {
         let (plain, escape) = rest.split_at(memchr::memchr(b'%', rest).unwrap_or(rest.len()));
-        bytes.extend(
-            plain
-                .iter()
-                .map(|&byte| if byte == b'+' { b' ' } else { byte }),
-        );
+        bytes.extend(plain.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }));
         if escape.is_empty() {
             break;
         }
         let mut byte = [0];
-        let valid = escape
-            .get(1..3)
-            .is_some_and(|code| hex::decode_to_slice(code, &mut byte).is_ok());
+        let valid =
+            escape.get(1..3).is_some_and(|code| hex::decode_to_slice(code, &mut byte).is_ok());
         bytes.push(if valid { byte[0] } else { b'%' });
         rest = &escape[if valid { 3 } else { 1 }..];
     }
@@ -152,9 +136,7 @@ fn entry<'a>(body: &[u8], part: &'a [u8]) -> Option<Entry<'a>> {
         return None;
     };
     let header = |name: &str| {
-        let header = headers
-            .iter()
-            .find(|header| header.name.eq_ignore_ascii_case(name))?;
+        let header = headers.iter().find(|header| header.name.eq_ignore_ascii_case(name))?;
         Some(String::from_utf8_lossy(header.value))
     };
     let disposition = header("content-disposition")?;

@@ -16,9 +16,7 @@ pub(super) fn is_compressed(request: &Request<'_>) -> bool {
     request.body.starts_with(b"\x1f\x8b")
         && request.header("content-encoding").is_some_and(|coding| {
             let names = ["gzip", "x-gzip"];
-            names
-                .iter()
-                .any(|name| coding.trim().eq_ignore_ascii_case(name))
+            names.iter().any(|name| coding.trim().eq_ignore_ascii_case(name))
         })
 }
 

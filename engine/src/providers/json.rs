@@ -53,11 +53,7 @@ impl Pointers {
 
     /// The same pointers in the same slots, but from `prefix` down, and with `prefix` itself.
     pub fn under(&self, prefix: &str) -> Self {
-        let names: Vec<_> = self
-            .names
-            .iter()
-            .map(|name| [prefix, name].concat())
-            .collect();
+        let names: Vec<_> = self.names.iter().map(|name| [prefix, name].concat()).collect();
         Self::new(names.iter().map(String::as_str).chain([prefix]))
     }
 
@@ -231,10 +227,7 @@ pub(super) fn members(json: &str) -> impl Iterator<Item = (Cow<'_, str>, &str)> 
 
 /// The text of a valid raw value. A string is unquoted, with U+FFFD for each lone surrogate.
 pub(super) fn text(raw: &str) -> Cow<'_, str> {
-    let Some(inner) = raw
-        .strip_prefix('"')
-        .and_then(|rest| rest.strip_suffix('"'))
-    else {
+    let Some(inner) = raw.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) else {
         return raw.into();
     };
     if !inner.contains('\\') {

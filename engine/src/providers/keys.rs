@@ -78,9 +78,7 @@ impl KeyForm {
             Self::Hex => Encoding::Hex.decode(text),
             Self::Base64 => {
                 let lines = text.lines().filter(|line| !line.starts_with("-----"));
-                LENIENT_BASE64
-                    .decode(lines.map(str::trim).collect::<String>())
-                    .ok()
+                LENIENT_BASE64.decode(lines.map(str::trim).collect::<String>()).ok()
             }
             Self::Html => {
                 let entities = [
@@ -207,15 +205,8 @@ pub(super) fn same_secret(a: &[u8], b: &[u8]) -> bool {
 pub(super) fn prepare(auths: &[Auth], keys: Vec<Key>) -> Result<Vec<Vec<ReadyKey>>, SetupError> {
     let mut ready: Vec<Vec<ReadyKey>> = auths.iter().map(|_| Vec::new()).collect();
     for (index, Key { text, expires }) in keys.into_iter().enumerate() {
-        let claims = |auth: &Auth| {
-            auth.for_secrets
-                .as_ref()
-                .map(|start| text.starts_with(start))
-        };
-        let wanted = auths
-            .iter()
-            .any(|auth| claims(auth) == Some(true))
-            .then_some(true);
+        let claims = |auth: &Auth| auth.for_secrets.as_ref().map(|start| text.starts_with(start));
+        let wanted = auths.iter().any(|auth| claims(auth) == Some(true)).then_some(true);
         let mut expected = "of a kind that this provider uses".to_owned();
         let mut usable = false;
         for (auth, ready) in auths.iter().zip(&mut ready) {
@@ -223,11 +214,7 @@ pub(super) fn prepare(auths: &[Auth], keys: Vec<Key>) -> Result<Vec<Vec<ReadyKey
                 expected = expectation(auth);
                 for material in materials(auth, &text) {
                     usable = true;
-                    ready.push(ReadyKey {
-                        index,
-                        expires,
-                        material,
-                    });
+                    ready.push(ReadyKey { index, expires, material });
                 }
             }
         }
@@ -250,10 +237,7 @@ fn forms(auth: &Auth) -> &[KeyForm] {
 fn materials(auth: &Auth, text: &str) -> Vec<Material> {
     let strips = auth.strip.iter();
     let text = strips.fold(text, |text, start| text.strip_prefix(start).unwrap_or(text));
-    let mut decoded: Vec<_> = forms(auth)
-        .iter()
-        .filter_map(|form| form.decode(text))
-        .collect();
+    let mut decoded: Vec<_> = forms(auth).iter().filter_map(|form| form.decode(text)).collect();
     decoded.retain(|bytes| !bytes.is_empty());
     decoded.dedup();
     let mut materials = Vec::new();

@@ -16,9 +16,7 @@ pub struct Key {
 
 impl fmt::Debug for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Key")
-            .field("expires", &self.expires)
-            .finish_non_exhaustive()
+        f.debug_struct("Key").field("expires", &self.expires).finish_non_exhaustive()
     }
 }
 
@@ -90,15 +88,9 @@ pub enum SetupError {
     #[error("secret {number} is not {expected}; copy it again from the provider")]
     BadSecret { number: usize, expected: String },
     #[error("`{setting}` is missing; set it to {meaning}")]
-    MissingSetting {
-        setting: &'static str,
-        meaning: &'static str,
-    },
+    MissingSetting { setting: &'static str, meaning: &'static str },
     #[error("`{setting}` is not valid; write it like {example}")]
-    BadSetting {
-        setting: &'static str,
-        example: &'static str,
-    },
+    BadSetting { setting: &'static str, example: &'static str },
     #[error("the provider's definition is wrong: {0}")]
     BadProvider(String),
     #[error("this is not a PEM certificate with an RSA key of 2048 bits or more")]

@@ -50,9 +50,7 @@ impl<'k> Check<'_, '_, 'k> {
             (_, Covers::Item) => self.each_item()?,
             _ => self.whole()?,
         };
-        let Scope {
-            endpoint, content, ..
-        } = self.scope;
+        let Scope { endpoint, content, .. } = self.scope;
         if self.auth.covers == Covers::Json && !self.streamed && content.json(endpoint).is_none() {
             return Err(Reason::MalformedBody.because("signature good, but the body is not JSON"));
         }
@@ -78,14 +76,13 @@ impl<'k> Check<'_, '_, 'k> {
             }
             let item = Some(&item);
             let scope = Scope { item, ..self.scope };
-            proven = Some(Check { scope, ..self }.whole().map_err(
-                |failure| match failure.reason {
+            proven =
+                Some(Check { scope, ..self }.whole().map_err(|failure| match failure.reason {
                     Reason::NoSignature if proven.is_some() => {
                         Reason::MalformedSignature.because("an item of the batch has no signature")
                     }
                     _ => failure,
-                },
-            )?);
+                })?);
         }
         proven.ok_or_else(|| self.unsigned())
     }
@@ -104,8 +101,7 @@ impl<'k> Check<'_, '_, 'k> {
         if self.auth.signs(&Field::Url) {
             return self.with_urls(&signatures);
         }
-        self.matching(&self.message()?, &signatures)?
-            .ok_or_else(wrong_signature)
+        self.matching(&self.message()?, &signatures)?.ok_or_else(wrong_signature)
     }
 
     /// The decoded signatures of the request. There is at least one.
@@ -134,18 +130,11 @@ impl<'k> Check<'_, '_, 'k> {
             (fits && !bytes.is_empty()).then_some(bytes)
         };
         let signatures: Vec<_> = match auth.separator {
-            Some(_) => scope::entries(auth, &header)
-                .filter_map(decode)
-                .take(256)
-                .collect(),
+            Some(_) => scope::entries(auth, &header).filter_map(decode).take(256).collect(),
             None => decode(&header).into_iter().collect(),
         };
         if signatures.is_empty() {
-            let form = if auth.scheme.is_token() {
-                "credentials"
-            } else {
-                auth.encoding.name()
-            };
+            let form = if auth.scheme.is_token() { "credentials" } else { auth.encoding.name() };
             return Err(Reason::MalformedSignature.because(format!(
                 "{} holds nothing of the form `{}<{form}>` and of the right length; \
                  check the source's `provider`",
@@ -157,11 +146,7 @@ impl<'k> Check<'_, '_, 'k> {
     }
 
     fn place(self) -> String {
-        self.auth
-            .signature
-            .as_ref()
-            .map(ToString::to_string)
-            .unwrap_or_default()
+        self.auth.signature.as_ref().map(ToString::to_string).unwrap_or_default()
     }
 
     fn unsigned(self) -> Failure {
@@ -172,12 +157,7 @@ impl<'k> Check<'_, '_, 'k> {
     }
 
     fn with_urls(self, signatures: &[Vec<u8>]) -> Result<&'k ReadyKey, Failure> {
-        let Scope {
-            endpoint,
-            request,
-            content,
-            ..
-        } = self.scope;
+        let Scope { endpoint, request, content, .. } = self.scope;
         let mut candidates = urls::candidates(endpoint.options.public_url.as_deref(), request);
         let fields = match self.auth.scheme {
             Scheme::Twilio => Some(twilio::signed_fields(self.scope)?),
@@ -185,16 +165,11 @@ impl<'k> Check<'_, '_, 'k> {
         };
         let attempt = |url: &str| {
             if let Some(fields) = &fields {
-                return self.matching(
-                    &[url.as_bytes().into(), fields.as_bytes().into()],
-                    signatures,
-                );
+                return self
+                    .matching(&[url.as_bytes().into(), fields.as_bytes().into()], signatures);
             }
             let url = urls::unescape(url, &self.auth.url_unescape);
-            let scope = Scope {
-                url: Some(&url),
-                ..self.scope
-            };
+            let scope = Scope { url: Some(&url), ..self.scope };
             self.matching(&Check { scope, ..self }.message()?, signatures)
         };
         if fields.is_some() {
@@ -230,11 +205,8 @@ impl<'k> Check<'_, '_, 'k> {
         self,
         matches: impl Fn(&ReadyKey) -> bool,
     ) -> Result<Option<&'k ReadyKey>, Failure> {
-        let find = |live| {
-            self.keys
-                .iter()
-                .find(|key| key.is_live(self.now) == live && matches(key))
-        };
+        let find =
+            |live| self.keys.iter().find(|key| key.is_live(self.now) == live && matches(key));
         if let Some(key) = find(true) {
             return Ok(Some(key));
         }
@@ -253,12 +225,7 @@ impl<'k> Check<'_, '_, 'k> {
         message: &[Cow<'_, [u8]>],
         signatures: &[Vec<u8>],
     ) -> Result<Option<&'k ReadyKey>, Failure> {
-        let Scope {
-            endpoint,
-            request,
-            content,
-            ..
-        } = self.scope;
+        let Scope { endpoint, request, content, .. } = self.scope;
         let only = match self.auth.scheme {
             Scheme::Twilio => Some(twilio::hash(request)?),
             _ => None,
@@ -306,10 +273,7 @@ pub(super) fn message<'a>(scope: Scope<'a, '_>) -> Option<Vec<Cow<'a, [u8]>>> {
     if !scope.auth?.prehash {
         return Some(parts);
     }
-    let digest = parts
-        .iter()
-        .fold(Sha256::new(), Digest::chain_update)
-        .finalize();
+    let digest = parts.iter().fold(Sha256::new(), Digest::chain_update).finalize();
     Some(vec![digest.to_vec().into()])
 }
 

@@ -174,11 +174,7 @@ impl Auth {
     fn fault(&self) -> Option<&'static str> {
         let uses_request = |template: &Template| {
             let mut patterns = template.patterns.iter();
-            patterns.all(|pieces| {
-                pieces
-                    .iter()
-                    .any(|piece| matches!(piece, Piece::Value { .. }))
-            })
+            patterns.all(|pieces| pieces.iter().any(|piece| matches!(piece, Piece::Value { .. })))
         };
         let circular = |template: &Template| template.uses(&Field::Signed);
         let timestamp = self.timestamp.as_ref();
@@ -193,12 +189,7 @@ impl Auth {
             .signature
             .iter()
             .flat_map(Template::fields)
-            .any(|field| {
-                !matches!(
-                    field,
-                    Field::Header(_) | Field::Query(_) | Field::Pointer(_)
-                )
-            })
+            .any(|field| !matches!(field, Field::Header(_) | Field::Query(_) | Field::Pointer(_)))
         {
             Some("`signature` can only come from a header, the query or the body")
         } else if self.signed.iter().chain(timestamp).any(circular)
@@ -215,11 +206,7 @@ impl Reply {
     fn templates(&self) -> impl Iterator<Item = &Template> {
         let mac = self.mac.iter().map(|mac| &mac.of);
         let sent = self.headers.values().chain(&self.body);
-        self.when
-            .keys()
-            .chain(&self.verify_token)
-            .chain(mac)
-            .chain(sent)
+        self.when.keys().chain(&self.verify_token).chain(mac).chain(sent)
     }
 }
 
@@ -253,10 +240,7 @@ impl Provider {
         };
         let is_success = |reply: &Reply| reply.status.is_none_or(|code| (200..300).contains(&code));
         let is_pointer = |text: &String| text.is_empty() || text.starts_with('/');
-        let mut batch_pointers = self
-            .batch
-            .iter()
-            .flat_map(|batch| [&batch.array, &batch.item]);
+        let mut batch_pointers = self.batch.iter().flat_map(|batch| [&batch.array, &batch.item]);
         if self.handshake.iter().any(|reply| reply.when.is_empty()) {
             Some("a `handshake` without `when` would swallow every event; say when it applies")
         } else if self.handshake.iter().any(is_oracle) {
@@ -279,18 +263,11 @@ impl Provider {
         let auth = self.auth.iter();
         let auth = auth.flat_map(|auth| [&auth.signature, &auth.signed, &auth.timestamp]);
         let replies = self.handshake.iter().chain(&self.answer);
-        [
-            &self.id,
-            &self.dedup,
-            &self.alias,
-            &self.kind,
-            &self.order_by,
-            &self.occurred_at,
-        ]
-        .into_iter()
-        .chain(auth)
-        .flatten()
-        .chain(replies.flat_map(Reply::templates))
-        .flat_map(Template::fields)
+        [&self.id, &self.dedup, &self.alias, &self.kind, &self.order_by, &self.occurred_at]
+            .into_iter()
+            .chain(auth)
+            .flatten()
+            .chain(replies.flat_map(Reply::templates))
+            .flat_map(Template::fields)
     }
 }

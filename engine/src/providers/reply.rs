@@ -42,35 +42,25 @@ impl Reply {
         let mac = match &self.mac {
             Some(wanted) => {
                 let key = key?;
-                let derived = wanted
-                    .derive
-                    .as_ref()
-                    .map(|text| Mac::new(key.hash(), &key.of(&[text])));
+                let derived =
+                    wanted.derive.as_ref().map(|text| Mac::new(key.hash(), &key.of(&[text])));
                 let text = scope.render(Some(&wanted.of))?;
                 let tag = derived.as_ref().unwrap_or(key).of(&[text.as_bytes()]);
                 Some(wanted.encoding.encode(&tag))
             }
             None => None,
         };
-        let scope = Scope {
-            mac: mac.as_deref(),
-            ..scope
-        };
+        let scope = Scope { mac: mac.as_deref(), ..scope };
         let mut answer = Answer::default();
         answer.status = self.status.unwrap_or(answer.status);
         // An echo needs a type, or a browser could take it for a page.
         let echo = self.body.as_ref().map(|_| "text/plain; charset=utf-8");
         let content_type = self.content_type.as_deref().or(echo);
-        answer
-            .headers
-            .extend(content_type.map(|name| ("content-type".into(), name.into())));
+        answer.headers.extend(content_type.map(|name| ("content-type".into(), name.into())));
         for (name, template) in &self.headers {
-            let value = scope
-                .render(Some(template))
-                .filter(|text| !text.contains(char::is_control))?;
-            answer
-                .headers
-                .push((name.to_ascii_lowercase(), value.into()));
+            let value =
+                scope.render(Some(template)).filter(|text| !text.contains(char::is_control))?;
+            answer.headers.push((name.to_ascii_lowercase(), value.into()));
         }
         if let Some(template) = &self.body {
             let is_json = content_type.is_some_and(|name| form::is_type(name, "application/json"));
@@ -85,10 +75,6 @@ fn body(template: &Template, scope: Scope<'_, '_>, is_json: bool) -> Option<Stri
         let quoted = json::quote(&text);
         Cow::from(quoted[1..quoted.len() - 1].to_owned())
     };
-    let value = |field: &_| {
-        scope
-            .text(field)
-            .map(|text| if is_json { escape(text) } else { text })
-    };
+    let value = |field: &_| scope.text(field).map(|text| if is_json { escape(text) } else { text });
     template.render(value).map(Cow::into_owned)
 }

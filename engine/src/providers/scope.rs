@@ -16,20 +16,12 @@ pub(super) struct Content<'a> {
 
 impl<'a> Content<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self {
-            bytes,
-            json: OnceCell::new(),
-            form: OnceCell::new(),
-        }
+        Self { bytes, json: OnceCell::new(), form: OnceCell::new() }
     }
 
     /// Bytes that are still compressed. Text that shows through in them proves nothing.
     pub fn opaque(bytes: &'a [u8]) -> Self {
-        Self {
-            bytes,
-            json: OnceCell::from(None),
-            form: OnceCell::from(None),
-        }
+        Self { bytes, json: OnceCell::from(None), form: OnceCell::from(None) }
     }
 
     /// Reads an authentic body in full, where only a glimpse of a form was taken before.
@@ -49,8 +41,7 @@ impl<'a> Content<'a> {
 
     pub fn document(&self, endpoint: &Endpoint, request: &Request<'_>) -> Option<&Document<'a>> {
         let glimpse = || Document::glimpse(self.entries(request)?, &endpoint.pointers);
-        self.json(endpoint)
-            .or_else(|| self.form.get_or_init(glimpse).as_ref())
+        self.json(endpoint).or_else(|| self.form.get_or_init(glimpse).as_ref())
     }
 
     pub fn into_text(self) -> Option<Cow<'a, str>> {
@@ -84,20 +75,11 @@ impl<'a, 'body> Scope<'a, 'body> {
         request: &'a Request<'a>,
         content: &'a Content<'body>,
     ) -> Self {
-        Self {
-            endpoint,
-            request,
-            content,
-            item: None,
-            auth: None,
-            url: None,
-            mac: None,
-        }
+        Self { endpoint, request, content, item: None, auth: None, url: None, mac: None }
     }
 
     pub fn document(self) -> Option<&'a Document<'a>> {
-        self.item
-            .or_else(|| self.content.document(self.endpoint, self.request))
+        self.item.or_else(|| self.content.document(self.endpoint, self.request))
     }
 
     pub fn raw(self, pointer: &str) -> Option<&'a str> {
@@ -117,21 +99,11 @@ impl<'a, 'body> Scope<'a, 'body> {
             let array = self.raw(&batch.array).unwrap_or_default();
             self.endpoint.item_pointers.pick_each(array, &batch.item)
         });
-        items.map(|(text, spans)| {
-            (
-                text,
-                Document {
-                    text: text.into(),
-                    spans,
-                },
-            )
-        })
+        items.map(|(text, spans)| (text, Document { text: text.into(), spans }))
     }
 
     pub fn render(self, template: Option<&'a Template>) -> Option<Cow<'a, str>> {
-        template?
-            .render(|field| self.text(field))
-            .filter(|text| !text.is_empty())
+        template?.render(|field| self.text(field)).filter(|text| !text.is_empty())
     }
 
     /// The text that the sender signed, in parts.

@@ -41,31 +41,21 @@ pub enum SignError {
 
 impl Endpoint {
     pub fn sign(&self, draft: Draft, now: Timestamp) -> Result<Signed, SignError> {
-        let content_type = draft
-            .content_type
-            .unwrap_or_else(|| "application/json".into());
+        let content_type = draft.content_type.unwrap_or_else(|| "application/json".into());
         let mut signed = Signed {
             query: String::new(),
             headers: vec![("content-type".into(), content_type)],
             body: draft.body,
         };
         if let Some(name) = self.provider.id.as_ref().and_then(header_of) {
-            signed
-                .headers
-                .push((name.into(), draft.id.unwrap_or_else(random_id)));
+            signed.headers.push((name.into(), draft.id.unwrap_or_else(random_id)));
         }
         if let Some(template) = &self.provider.kind {
             signed.headers.extend(kind_header(template, draft.kind)?);
         }
         if !self.options.unauthenticated {
             let (auth, key) = self.signing_key(&signed, now)?;
-            Signer {
-                endpoint: self,
-                auth,
-                key,
-                path: &draft.path,
-            }
-            .sign(&mut signed, now)?;
+            Signer { endpoint: self, auth, key, path: &draft.path }.sign(&mut signed, now)?;
         }
         Ok(signed)
     }
@@ -107,9 +97,8 @@ impl Signer<'_> {
         let (auth, endpoint) = (self.auth, self.endpoint);
         let place = auth.signature.as_ref().ok_or(SignError::Shape)?;
         if auth.covers == Covers::Item {
-            signed.body = self
-                .read(signed, |scope| self.sign_items(scope, place))
-                .ok_or(SignError::Shape)?;
+            signed.body =
+                self.read(signed, |scope| self.sign_items(scope, place)).ok_or(SignError::Shape)?;
             return Ok(());
         }
         if auth.signs(&Field::Url) && endpoint.options.public_url.is_none() {
@@ -134,28 +123,16 @@ impl Signer<'_> {
             }
         }
         self.add_nonces(signed)?;
-        let signature = self
-            .read(signed, |scope| self.signature(scope))
-            .ok_or(SignError::Shape)?;
+        let signature = self.read(signed, |scope| self.signature(scope)).ok_or(SignError::Shape)?;
         signed.write(place.fields(), &(lead + &signature), false)
     }
 
     /// Makes up the signed values that the payload lacks, such as a one-time token.
     fn add_nonces(&self, signed: &mut Signed) -> Result<(), SignError> {
-        for piece in self
-            .auth
-            .signed
-            .iter()
-            .flat_map(|template| &template.patterns[0])
-        {
-            if let Piece::Value {
-                fields,
-                optional: false,
-            } = piece
+        for piece in self.auth.signed.iter().flat_map(|template| &template.patterns[0]) {
+            if let Piece::Value { fields, optional: false } = piece
                 && matches!(fields[0], Field::Pointer(_) | Field::Header(_))
-                && self.read(signed, |scope| {
-                    fields.iter().all(|field| scope.text(field).is_none())
-                })
+                && self.read(signed, |scope| fields.iter().all(|field| scope.text(field).is_none()))
             {
                 signed.write(fields.iter(), &random_id(), false)?;
             }
@@ -170,10 +147,7 @@ impl Signer<'_> {
         let text = scope.content.json(self.endpoint)?.text.as_bytes();
         let (mut body, mut copied) = (Vec::new(), 0);
         for (raw, item) in scope.items() {
-            let signature = self.signature(Scope {
-                item: Some(&item),
-                ..scope
-            })?;
+            let signature = self.signature(Scope { item: Some(&item), ..scope })?;
             let span = json::span_of(text, raw.as_bytes());
             body.extend(&text[copied..span.start]);
             body.extend(json::with_value(raw, pointer, &json::quote(&signature))?.bytes());
@@ -191,24 +165,16 @@ impl Signer<'_> {
             }
             Material::Token(token) => String::from_utf8(token.clone()).ok()?,
             _ => {
-                let url = self
-                    .endpoint
-                    .options
-                    .public_url
-                    .as_deref()
-                    .map(|public_url| {
-                        let url = &urls::candidates(Some(public_url), scope.request)[0];
-                        urls::unescape(url, &auth.url_unescape)
-                    });
+                let url = self.endpoint.options.public_url.as_deref().map(|public_url| {
+                    let url = &urls::candidates(Some(public_url), scope.request)[0];
+                    urls::unescape(url, &auth.url_unescape)
+                });
                 let message = if auth.scheme == Scheme::Twilio {
                     vec![Cow::from(
                         (url.clone()? + &twilio::signed_fields(scope).ok()?).into_bytes(),
                     )]
                 } else {
-                    proof::message(Scope {
-                        url: url.as_deref(),
-                        ..scope
-                    })?
+                    proof::message(Scope { url: url.as_deref(), ..scope })?
                 };
                 auth.encoding.encode(&self.key.mac()?.of(&message))
             }
@@ -217,12 +183,8 @@ impl Signer<'_> {
     }
 
     fn read<T>(&self, signed: &Signed, read: impl FnOnce(Scope<'_, '_>) -> T) -> T {
-        signed.read(self.endpoint, self.path, |scope| {
-            read(Scope {
-                auth: Some(self.auth),
-                ..scope
-            })
-        })
+        signed
+            .read(self.endpoint, self.path, |scope| read(Scope { auth: Some(self.auth), ..scope }))
     }
 }
 
@@ -236,11 +198,7 @@ fn leading_header(pattern: &[Piece]) -> Option<&str> {
 
 /// The header of the plainest pattern that has one.
 fn header_of(template: &Template) -> Option<&str> {
-    template
-        .patterns
-        .iter()
-        .rev()
-        .find_map(|pattern| leading_header(pattern))
+    template.patterns.iter().rev().find_map(|pattern| leading_header(pattern))
 }
 
 fn kind_header(
@@ -253,11 +211,7 @@ fn kind_header(
     let mut patterns = template.patterns.iter();
     let Some(mut kind) = kind else {
         let needed = patterns.all(|pattern| leading_header(pattern).is_some());
-        return if needed {
-            Err(SignError::NoKind(name.into()))
-        } else {
-            Ok(None)
-        };
+        return if needed { Err(SignError::NoKind(name.into())) } else { Ok(None) };
     };
     // Of `pull_request.closed`, only the part before the dot travels in the header.
     if let Some(pattern) = patterns.find(|pattern| leading_header(pattern) == Some(name))
@@ -271,12 +225,5 @@ fn kind_header(
 
 fn random_id() -> String {
     let hex = format!("{:032x}", fastrand::u128(..));
-    format!(
-        "{}-{}-4{}-8{}-{}",
-        &hex[..8],
-        &hex[8..12],
-        &hex[13..16],
-        &hex[17..20],
-        &hex[20..]
-    )
+    format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
 }

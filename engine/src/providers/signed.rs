@@ -21,9 +21,8 @@ impl Signed {
         read: impl FnOnce(Scope<'_, '_>) -> T,
     ) -> T {
         let headers = self.headers.iter();
-        let headers: Vec<_> = headers
-            .map(|(name, value)| (name.as_str(), value.as_bytes()))
-            .collect();
+        let headers: Vec<_> =
+            headers.map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
         let request = Request {
             method: "POST",
             path,
@@ -56,17 +55,11 @@ impl Signed {
                 }
                 Field::Query(name) => self.query = with_pair(self.query.as_bytes(), name, value),
                 Field::Pointer(pointer) if self.is_form() => {
-                    let name = pointer
-                        .strip_prefix('/')
-                        .filter(|name| !name.contains('/'))?;
+                    let name = pointer.strip_prefix('/').filter(|name| !name.contains('/'))?;
                     self.body = with_pair(&self.body, name, value).into();
                 }
                 Field::Pointer(pointer) => {
-                    let raw = if is_number {
-                        value.into()
-                    } else {
-                        json::quote(value)
-                    };
+                    let raw = if is_number { value.into() } else { json::quote(value) };
                     self.body =
                         json::with_value(str::from_utf8(&self.body).ok()?, pointer, &raw)?.into();
                 }

@@ -81,10 +81,7 @@ impl Template {
         }
         let source: Vec<String> = patterns.iter().map(|text| text.as_ref().into()).collect();
         let patterns = source.iter().map(|text| pieces(text));
-        Ok(Self {
-            patterns: patterns.collect::<Result<_, _>>()?,
-            source,
-        })
+        Ok(Self { patterns: patterns.collect::<Result<_, _>>()?, source })
     }
 
     pub(super) fn fields(&self) -> impl Iterator<Item = &Field> {
@@ -102,9 +99,7 @@ impl Template {
     ) -> Option<Vec<Cow<'a, [u8]>>> {
         self.patterns.iter().find_map(|pattern| {
             let parts = pattern.iter();
-            parts
-                .map(|piece| piece.fill(str::as_bytes, &value))
-                .collect()
+            parts.map(|piece| piece.fill(str::as_bytes, &value)).collect()
         })
     }
 
@@ -116,11 +111,7 @@ impl Template {
         let fill = |piece: &'a Piece| piece.fill(|text| text, &value);
         self.patterns.iter().find_map(|pattern| match &pattern[..] {
             [only] => fill(only),
-            pieces => pieces
-                .iter()
-                .map(fill)
-                .collect::<Option<String>>()
-                .map(Cow::Owned),
+            pieces => pieces.iter().map(fill).collect::<Option<String>>().map(Cow::Owned),
         })
     }
 }

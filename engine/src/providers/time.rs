@@ -77,11 +77,7 @@ impl Window {
         if age.unsigned_abs() <= self.tolerance || (age.is_negative() && self.allow_future) {
             return Ok(());
         }
-        let side = if age.is_negative() {
-            "in the future"
-        } else {
-            "old"
-        };
+        let side = if age.is_negative() { "in the future" } else { "old" };
         Err(Reason::StaleTimestamp.because(format!(
             "signature good, timestamp stale: {} s {side}, and {} s are allowed; \
              check this machine's clock, or raise `tolerance`",

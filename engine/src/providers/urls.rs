@@ -19,24 +19,16 @@ pub(super) fn check(public_url: &str) -> Result<(), SetupError> {
 fn split(url: &str) -> (&str, &str, &str) {
     let (scheme, rest) = url.split_once("://").unwrap_or(("https", url));
     let (authority, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-    let host = authority
-        .rsplit_once('@')
-        .map_or(authority, |(_, host)| host);
+    let host = authority.rsplit_once('@').map_or(authority, |(_, host)| host);
     (scheme, host, rest)
 }
 
 /// The URLs that the sender may have signed, the likeliest first. There is at least one.
 pub(super) fn candidates(public_url: Option<&str>, request: &Request<'_>) -> Vec<String> {
-    let base = public_url
-        .or_else(|| request.header("host"))
-        .unwrap_or_default();
+    let base = public_url.or_else(|| request.header("host")).unwrap_or_default();
     let (scheme, host, rest) = split(base.split('#').next().unwrap_or(base));
     let (path, own_query) = rest.split_once('?').unwrap_or((rest, ""));
-    let query = if request.query.is_empty() {
-        own_query
-    } else {
-        request.query
-    };
+    let query = if request.query.is_empty() { own_query } else { request.query };
     let mark = if query.is_empty() { "" } else { "?" };
     let url = |path| [scheme, "://", host, path, mark, query].concat();
     match path {
@@ -50,10 +42,7 @@ pub(super) fn candidates(public_url: Option<&str>, request: &Request<'_>) -> Vec
 /// The same URL without its port, or with the default one if it has none.
 pub(super) fn with_other_port(url: &str) -> String {
     let (scheme, host, rest) = split(url);
-    match host
-        .rsplit_once(':')
-        .filter(|(_, port)| !port.ends_with(']'))
-    {
+    match host.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')) {
         Some((name, _)) => format!("{scheme}://{name}{rest}"),
         None if scheme == "http" => format!("{scheme}://{host}:80{rest}"),
         None => format!("{scheme}://{host}:443{rest}"),
@@ -72,11 +61,7 @@ pub(super) fn near_misses(url: &str, request: &Request<'_>) -> [String; 3] {
             None => format!("{base}/{query}"),
         },
         format!("{other_scheme}{}", &url[scheme.len()..]),
-        format!(
-            "{scheme}://{}{}{query}",
-            request.header("host").unwrap_or(host),
-            request.path
-        ),
+        format!("{scheme}://{}{}{query}", request.header("host").unwrap_or(host), request.path),
     ]
 }
 
@@ -90,9 +75,7 @@ pub(super) fn unescape(url: &str, characters: &str) -> String {
     let mut pieces = url.split('%');
     let mut plain = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let code = piece
-            .get(..2)
-            .and_then(|code| u8::from_str_radix(code, 16).ok());
+        let code = piece.get(..2).and_then(|code| u8::from_str_radix(code, 16).ok());
         let (character, rest) = match code.map(char::from) {
             Some(character) if characters.contains(character) => (character, &piece[2..]),
             _ => ('%', piece),

@@ -90,11 +90,7 @@ pub struct Answer {
 
 impl Default for Answer {
     fn default() -> Self {
-        Self {
-            status: 200,
-            headers: Vec::new(),
-            body: Bytes::new(),
-        }
+        Self { status: 200, headers: Vec::new(), body: Bytes::new() }
     }
 }
 
@@ -126,10 +122,7 @@ pub(super) enum Reason {
 
 impl Reason {
     pub fn because(self, detail: impl Into<String>) -> Failure {
-        Failure {
-            reason: self,
-            detail: detail.into(),
-        }
+        Failure { reason: self, detail: detail.into() }
     }
 }
 
@@ -143,11 +136,7 @@ pub(super) struct Failure {
 impl Failure {
     /// Of two failed ways to authenticate, the one that tells the operator more.
     pub fn or_further(self, other: Self) -> Self {
-        if other.reason > self.reason {
-            other
-        } else {
-            self
-        }
+        if other.reason > self.reason { other } else { self }
     }
 
     pub fn refusal(self, unsigned_status: u16) -> Refusal {
@@ -165,10 +154,6 @@ impl Failure {
             Reason::UnsignedBatch => (401, "unsigned_batch"),
             Reason::StaleTimestamp => (401, "stale_timestamp"),
         };
-        Refusal {
-            status,
-            reason,
-            detail: self.detail,
-        }
+        Refusal { status, reason, detail: self.detail }
     }
 }

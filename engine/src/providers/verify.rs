@@ -43,17 +43,10 @@ impl Endpoint {
         let packed = Content::opaque(request.body);
         let signs_body =
             |proven: &Proven<'_>| proven.auth.is_some_and(|auth| auth.signs(&Field::Body));
-        let failure = match (
-            self.prove(request, &packed, now, false),
-            self.options.gzip_signed,
-        ) {
-            (
-                Ok(Proven {
-                    proof: Proof::NeedsCertificate(url),
-                    ..
-                }),
-                _,
-            ) => return Ok(Verdict::NeedsCertificate(url)),
+        let failure = match (self.prove(request, &packed, now, false), self.options.gzip_signed) {
+            (Ok(Proven { proof: Proof::NeedsCertificate(url), .. }), _) => {
+                return Ok(Verdict::NeedsCertificate(url));
+            }
             (Ok(proven), GzipSigned::Decompressed) if signs_body(&proven) => {
                 return Err(Reason::WrongSignature
                     .because("the compressed bytes are signed; correct `gzip_signed`"));
@@ -120,34 +113,17 @@ impl Endpoint {
         streamed: bool,
     ) -> Result<Proven<'_>, Failure> {
         if self.options.unauthenticated {
-            return Ok(Proven {
-                auth: None,
-                proof: Proof::By(None),
-            });
+            return Ok(Proven { auth: None, proof: Proof::By(None) });
         }
         let mut furthest: Option<Failure> = None;
         for (auth, keys) in self.provider.auth.iter().zip(&self.keys) {
             if keys.is_empty() && !auth.scheme.uses_certificate() {
                 continue;
             }
-            let scope = Scope {
-                auth: Some(auth),
-                ..Scope::new(self, request, content)
-            };
-            match (Check {
-                scope,
-                auth,
-                keys,
-                now,
-                streamed,
-            })
-            .run()
-            {
+            let scope = Scope { auth: Some(auth), ..Scope::new(self, request, content) };
+            match (Check { scope, auth, keys, now, streamed }).run() {
                 Ok(proof) => {
-                    return Ok(Proven {
-                        auth: Some(auth),
-                        proof,
-                    });
+                    return Ok(Proven { auth: Some(auth), proof });
                 }
                 Err(failure) => {
                     furthest = Some(match furthest {
@@ -179,10 +155,7 @@ impl Endpoint {
         } else {
             content.trust(self, request);
         }
-        let scope = Scope {
-            auth,
-            ..Scope::new(self, request, &content)
-        };
+        let scope = Scope { auth, ..Scope::new(self, request, &content) };
         self.check_freshness(scope, now)?;
         let mac = key.and_then(ReadyKey::mac);
         if scheme == Some(Scheme::Sns)
@@ -193,26 +166,15 @@ impl Endpoint {
         if let Some(verdict) = self.handshake(scope, mac, true)? {
             return Ok(verdict);
         }
-        let mut answers = self
-            .provider
-            .answer
-            .iter()
-            .filter(|reply| reply.applies(scope));
-        let answer = answers
-            .find_map(|reply| reply.answer(scope, mac))
-            .unwrap_or_default();
+        let mut answers = self.provider.answer.iter().filter(|reply| reply.applies(scope));
+        let answer = answers.find_map(|reply| reply.answer(scope, mac)).unwrap_or_default();
         let (events, made) = events::find(scope);
         let derived = made.unwrap_or_else(|| match events[0].json {
             JsonAt::Derived(_) => content.into_text().map(Cow::into_owned).unwrap_or_default(),
             _ => String::new(),
         });
         let key = key.map(|key| key.index);
-        Ok(Verdict::Authentic(Authentic {
-            events,
-            derived,
-            answer,
-            key,
-        }))
+        Ok(Verdict::Authentic(Authentic { events, derived, answer, key }))
     }
 
     fn check_freshness(&self, scope: Scope<'_, '_>, now: Timestamp) -> Result<(), Failure> {
@@ -222,11 +184,8 @@ impl Endpoint {
         let Some(Tolerance::Within(tolerance)) = self.options.tolerance.or(auth.tolerance) else {
             return Ok(());
         };
-        let window = Window {
-            unit: auth.timestamp_unit,
-            tolerance,
-            allow_future: auth.allow_future,
-        };
+        let window =
+            Window { unit: auth.timestamp_unit, tolerance, allow_future: auth.allow_future };
         window.check(scope.text(&Field::Timestamp).as_deref(), now)
     }
 
@@ -240,10 +199,7 @@ impl Endpoint {
             if (proven || reply.unsigned) && reply.applies(scope) {
                 reply.check_token(scope)?;
                 if let Some(answer) = reply.answer(scope, mac) {
-                    return Ok(Some(Verdict::Handshake {
-                        answer,
-                        then_get: None,
-                    }));
+                    return Ok(Some(Verdict::Handshake { answer, then_get: None }));
                 }
             }
         }
@@ -259,12 +215,7 @@ impl Endpoint {
             return Ok(None);
         }
         let content = Content::new(request.body);
-        let mac = self
-            .keys
-            .iter()
-            .flatten()
-            .filter(|key| key.is_live(now))
-            .find_map(ReadyKey::mac);
+        let mac = self.keys.iter().flatten().filter(|key| key.is_live(now)).find_map(ReadyKey::mac);
         self.handshake(Scope::new(self, request, &content), mac, false)
     }
 }

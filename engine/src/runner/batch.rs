@@ -32,27 +32,15 @@ pub async fn run(batch: &Batch, connection: Connection) -> (Report, Connection) 
     let report = match committed {
         Ok(mark) => {
             let unfinished = run.endings.contains(&Ending::Unfinished);
-            Report {
-                endings: run.endings,
-                mark,
-                trouble: unfinished.then_some(Trouble::TooLong),
-            }
+            Report { endings: run.endings, mark, trouble: unfinished.then_some(Trouble::TooLong) }
         }
         Err(Abort::Trouble(trouble)) => Report::interrupted(batch.jobs.len(), trouble),
         Err(Abort::Lost { fault, suspects }) => {
             let mut endings = vec![Ending::Unfinished; batch.jobs.len()];
             for suspect in suspects {
-                endings[suspect] = if alone {
-                    blame(&fault, true)
-                } else {
-                    Ending::RunAlone
-                };
+                endings[suspect] = if alone { blame(&fault, true) } else { Ending::RunAlone };
             }
-            Report {
-                endings,
-                mark: None,
-                trouble: None,
-            }
+            Report { endings, mark: None, trouble: None }
         }
     };
     let transaction = run.transaction.expect("only a call borrows it");
@@ -125,12 +113,7 @@ impl<'a> Run<'a> {
     }
 
     async fn transact(&mut self) -> Result<Option<Mark>, Abort> {
-        let Batch {
-            jobs,
-            program,
-            mark,
-            ..
-        } = self.batch;
+        let Batch { jobs, program, mark, .. } = self.batch;
         let entries: Vec<Entry> = (jobs.iter())
             .map(|job| Entry {
                 key: job.event.ledger_key(&program.handler),
@@ -159,19 +142,14 @@ impl<'a> Run<'a> {
         if !self.endings.iter().any(Ending::is_applied) {
             return Ok(None);
         }
-        let (applied, unapplied): (Vec<usize>, Vec<usize>) = self
-            .ours
-            .iter()
-            .partition(|&&job| self.endings[job].is_applied());
+        let (applied, unapplied): (Vec<usize>, Vec<usize>) =
+            self.ours.iter().partition(|&&job| self.endings[job].is_applied());
         let unapplied: Vec<Entry> = unapplied.into_iter().map(|job| entries[job]).collect();
         if let Err(fault) = self.tx().commit(&unapplied).await {
             return Err(abort(fault, applied));
         }
         faults::point("after-postgres-commit");
-        Ok(Some(Mark {
-            lane: mark.lane,
-            serial: claimed.serial,
-        }))
+        Ok(Some(Mark { lane: mark.lane, serial: claimed.serial }))
     }
 
     async fn run_span(&mut self, mut span: Range<usize>) -> Result<(), Abort> {
@@ -198,11 +176,7 @@ impl<'a> Run<'a> {
         }
         self.undo(span.clone()).await?;
         let size = span.len().div_ceil(PIECES);
-        self.plan(
-            span.clone()
-                .step_by(size)
-                .map(|start| start..span.end.min(start + size)),
-        );
+        self.plan(span.clone().step_by(size).map(|start| start..span.end.min(start + size)));
         Ok(())
     }
 
@@ -217,13 +191,8 @@ impl<'a> Run<'a> {
             },
         };
         let transaction = self.transaction.take().expect("the last call gave it back");
-        let Ran {
-            result,
-            trace,
-            transaction,
-        } = instance
-            .handle(&self.batch.jobs[job], transaction, limit)
-            .await;
+        let Ran { result, trace, transaction } =
+            instance.handle(&self.batch.jobs[job], transaction, limit).await;
         self.transaction = Some(transaction);
         self.instance = result.is_ok().then_some(instance);
 
@@ -245,10 +214,7 @@ impl<'a> Run<'a> {
         };
         if !matches!(ending, Ending::Done { .. }) {
             if trace.ran_sql {
-                return Ok(Err(Setback {
-                    ending,
-                    needs_proof: false,
-                }));
+                return Ok(Err(Setback { ending, needs_proof: false }));
             }
             self.tx().unqueue(trace.queued_rows);
         }
@@ -293,10 +259,7 @@ impl<'a> Run<'a> {
             Class::Slow if self.batch.jobs.len() > 1 => Ending::RunAlone,
             class => blame(fault, class == Class::Slow),
         };
-        Setback {
-            ending,
-            needs_proof: fault.class != Class::Missing,
-        }
+        Setback { ending, needs_proof: fault.class != Class::Missing }
     }
 
     fn stopped(&self, stop: Stop) -> Setback {
@@ -309,19 +272,13 @@ impl<'a> Run<'a> {
                 alone,
             },
         };
-        Setback {
-            ending,
-            needs_proof: true,
-        }
+        Setback { ending, needs_proof: true }
     }
 
     /// A batch that is out of time stops, but never before some event has got somewhere.
     fn must_stop(&mut self) -> bool {
         (self.started.elapsed() > BATCH_TIME || !self.tx().has_room())
-            && self
-                .ours
-                .iter()
-                .any(|&job| self.endings[job] != Ending::Unfinished)
+            && self.ours.iter().any(|&job| self.endings[job] != Ending::Unfinished)
     }
 
     /// Puts spans ahead of all others, in the order given.
@@ -329,8 +286,7 @@ impl<'a> Run<'a> {
         &mut self,
         spans: impl IntoIterator<Item = Range<usize>, IntoIter: DoubleEndedIterator>,
     ) {
-        self.spans
-            .extend(spans.into_iter().rev().filter(|span| !span.is_empty()));
+        self.spans.extend(spans.into_iter().rev().filter(|span| !span.is_empty()));
     }
 
     async fn undo(&mut self, span: Range<usize>) -> Result<(), Fault> {
@@ -362,11 +318,7 @@ fn blame(fault: &Fault, alone: bool) -> Ending {
         Class::Slow => "; make the statement faster, or raise the handler's `timeout`",
         _ => "",
     };
-    Ending::Failed {
-        reason: format!("{fault}{advice}"),
-        after: None,
-        alone,
-    }
+    Ending::Failed { reason: format!("{fault}{advice}"), after: None, alone }
 }
 
 fn ending_of(outcome: Outcome, mended: bool) -> Ending {
@@ -375,14 +327,8 @@ fn ending_of(outcome: Outcome, mended: bool) -> Ending {
         Outcome::Skip(reason) => Ending::Skipped(reason),
         Outcome::Reject(reason) => Ending::Rejected(reason),
         Outcome::Retry(retry) => {
-            let after = retry
-                .after_seconds
-                .map(|seconds| Duration::from_secs(seconds.into()));
-            Ending::Failed {
-                reason: retry.reason,
-                after,
-                alone: false,
-            }
+            let after = retry.after_seconds.map(|seconds| Duration::from_secs(seconds.into()));
+            Ending::Failed { reason: retry.reason, after, alone: false }
         }
     }
 }

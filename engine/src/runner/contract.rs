@@ -13,6 +13,6 @@ wasmtime::component::bindgen!({
     additional_derives: [PartialEq],
 });
 
+pub use self::hookmoor::handler::db::{Column, OnConflict, Rows, SqlError, Value};
+pub use self::hookmoor::handler::{context, db};
 pub use exports::hookmoor::handler::handler::{Event, Outcome};
-pub use hookmoor::handler::db::{Column, OnConflict, Rows, SqlError, Value};
-pub use hookmoor::handler::{context, db};

@@ -23,9 +23,7 @@ pub struct Lane(mpsc::UnboundedSender<Work>);
 impl Lane {
     pub fn start() -> io::Result<Self> {
         let (sender, receiver) = mpsc::unbounded_channel();
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         std::thread::Builder::new()
             .name("lane".into())
             .spawn(move || runtime.block_on(serve(receiver)))?;
@@ -55,10 +53,7 @@ async fn serve(mut work: mpsc::UnboundedReceiver<Work>) {
 
 async fn run(batch: &Batch, kept: &mut Option<Connection>) -> Report {
     faults::point("lane");
-    let connection = match kept
-        .take()
-        .filter(|connection| connection.serves(&batch.database))
-    {
+    let connection = match kept.take().filter(|connection| connection.serves(&batch.database)) {
         Some(connection) => connection,
         None => match batch.database.connect(&batch.program.handler).await {
             Ok(connection) => connection,

@@ -46,9 +46,7 @@ impl Supervised<Runner> {
     pub async fn run(&self, batch: Batch) -> Report {
         let (jobs, (reply, report)) = (batch.jobs.len(), oneshot::channel());
         self.tell(Run((batch, reply)));
-        report
-            .await
-            .unwrap_or_else(|_| Report::interrupted(jobs, Trouble::Crashed))
+        report.await.unwrap_or_else(|_| Report::interrupted(jobs, Trouble::Crashed))
     }
 
     /// Asks whether a database can take writes, and what it remembers of some lanes.
@@ -60,15 +58,8 @@ impl Supervised<Runner> {
         after_outage: bool,
     ) -> Result<Serials, String> {
         let (reply, answer) = oneshot::channel();
-        self.tell(Check {
-            database,
-            lanes,
-            after_outage,
-            reply,
-        });
-        answer
-            .await
-            .unwrap_or_else(|_| Err("the Runner was restarted".to_owned()))
+        self.tell(Check { database, lanes, after_outage, reply });
+        answer.await.unwrap_or_else(|_| Err("the Runner was restarted".to_owned()))
     }
 }
 
@@ -81,11 +72,7 @@ impl Handler<Run> for Runner {
 
     fn handle(&mut self, Run(work): Run, _: &mut Context<Self>) {
         faults::point("Runner");
-        let key = (
-            work.0.database.name.clone(),
-            work.0.program.handler.clone(),
-            work.0.lane,
-        );
+        let key = (work.0.database.name.clone(), work.0.program.handler.clone(), work.0.lane);
         let refused = match self.lanes.get(&key) {
             Some(lane) => lane.offer(work),
             None => Some(work),
@@ -97,7 +84,7 @@ impl Handler<Run> for Runner {
                 self.lanes.insert(key, lane);
             }
             Err(error) => {
-                tracing::error!(%error, "cannot start a thread for a handler; raise the process's limits")
+                tracing::error!(%error, "cannot start a thread for a handler; raise the process's limits");
             }
         }
     }
@@ -117,12 +104,7 @@ impl Handler<Check> for Runner {
 
     fn handle(
         &mut self,
-        Check {
-            database,
-            lanes,
-            after_outage,
-            reply,
-        }: Check,
+        Check { database, lanes, after_outage, reply }: Check,
         _: &mut Context<Self>,
     ) {
         if after_outage {
@@ -140,9 +122,7 @@ impl Handler<Check> for Runner {
             if after_outage || serials.is_err() {
                 connection.close().await;
             } else {
-                checkers
-                    .borrow_mut()
-                    .insert(database.name.clone(), connection);
+                checkers.borrow_mut().insert(database.name.clone(), connection);
             }
             serials
         };

@@ -31,11 +31,7 @@ pub struct Report {
 impl Report {
     /// Nothing committed, and no event is to blame.
     pub fn interrupted(jobs: usize, trouble: Trouble) -> Self {
-        Self {
-            endings: vec![Ending::Unfinished; jobs],
-            mark: None,
-            trouble: Some(trouble),
-        }
+        Self { endings: vec![Ending::Unfinished; jobs], mark: None, trouble: Some(trouble) }
     }
 }
 
@@ -63,10 +59,7 @@ pub enum Ending {
 impl Ending {
     /// Whether its ledger row stands.
     pub fn is_applied(&self) -> bool {
-        matches!(
-            self,
-            Self::Done { .. } | Self::AlreadyApplied | Self::Skipped(_)
-        )
+        matches!(self, Self::Done { .. } | Self::AlreadyApplied | Self::Skipped(_))
     }
 }
 

@@ -8,17 +8,10 @@ use crate::telemetry::{Processed, Series};
 /// Dead deliveries are left to `DeadLetter`.
 pub fn announce(series: &Series, job: &Job, next: &Delivery, took: Duration) {
     let (event_id, source, handler) = (job.event.id.as_str(), &*job.event.source, &*next.handler);
-    let attempt = next
-        .attempts
-        .last()
-        .filter(|attempt| attempt.number == job.delivery.next_attempt());
+    let attempt =
+        next.attempts.last().filter(|attempt| attempt.number == job.delivery.next_attempt());
     let Some(attempt) = attempt else {
-        if let State::Pending(Pending {
-            blocked_by,
-            interrupted_by,
-            ..
-        }) = &next.state
-        {
+        if let State::Pending(Pending { blocked_by, interrupted_by, .. }) = &next.state {
             if blocked_by.is_some() && blocked_by.as_deref() != blocker(&job.delivery) {
                 tracing::warn!(
                     event_id,
@@ -40,18 +33,13 @@ pub fn announce(series: &Series, job: &Job, next: &Delivery, took: Duration) {
         return;
     };
 
-    let (number, reason) = (
-        attempt.number,
-        Some(attempt.detail.as_str()).filter(|detail| !detail.is_empty()),
-    );
+    let (number, reason) =
+        (attempt.number, Some(attempt.detail.as_str()).filter(|detail| !detail.is_empty()));
     let status = match (&next.state, attempt.outcome) {
         (State::Dead, _) => Processed::DeadLettered,
         (State::Pending(pending), _) => {
-            let retry_at = if let Turn::At(due) = pending.turn {
-                Some(due.to_string())
-            } else {
-                None
-            };
+            let retry_at =
+                if let Turn::At(due) = pending.turn { Some(due.to_string()) } else { None };
             tracing::warn!(
                 event_id,
                 source,

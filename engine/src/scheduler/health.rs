@@ -15,11 +15,8 @@ use crate::supervisor::Supervised;
 
 /// A restore that no batch runs into is noticed within this.
 const CHECK_EVERY: Duration = Duration::from_secs(5);
-const PROBES: Retry = Retry {
-    attempts: u32::MAX,
-    first: Duration::from_millis(25),
-    max: Duration::from_secs(2),
-};
+const PROBES: Retry =
+    Retry { attempts: u32::MAX, first: Duration::from_millis(25), max: Duration::from_secs(2) };
 
 #[derive(Debug, Clone)]
 pub struct Outage {
@@ -78,10 +75,8 @@ impl Health {
     fn back_off(&mut self, now: Moment) {
         self.failures = self.failures.saturating_add(1);
         self.epoch += 1;
-        (self.up, self.check_at) = (
-            false,
-            now + PROBES.delay_after(self.failures, fastrand::f64()),
-        );
+        (self.up, self.check_at) =
+            (false, now + PROBES.delay_after(self.failures, fastrand::f64()));
     }
 }
 
@@ -108,10 +103,7 @@ pub async fn check(
         marks.retain(|lane, _| lane >> 8 == family);
         known.push((handler, marks));
     }
-    let lanes = known
-        .iter()
-        .flat_map(|(_, marks)| marks.keys().copied())
-        .collect();
+    let lanes = known.iter().flat_map(|(_, marks)| marks.keys().copied()).collect();
     let found = runner.check(database, lanes, after_outage).await?;
 
     for (handler, marks) in known {

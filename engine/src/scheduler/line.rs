@@ -59,17 +59,11 @@ impl Line {
 
     /// When it should next claim, or `None` if that waits on something other than time.
     pub fn next_claim(&self, concurrency: usize) -> Option<Moment> {
-        let due = self
-            .due
-            .filter(|_| !self.claiming && self.running().count() < concurrency)?;
+        let due = self.due.filter(|_| !self.claiming && self.running().count() < concurrency)?;
         let Some(latest) = self.running().map(|lane| lane.since).max() else {
             return Some(due);
         };
-        let wait = if self.backlog {
-            Duration::ZERO
-        } else {
-            PATIENCE
-        };
+        let wait = if self.backlog { Duration::ZERO } else { PATIENCE };
         Some(due.max(latest + wait).max(self.cautious_until))
     }
 
@@ -90,14 +84,10 @@ impl Line {
 
     /// Takes the lowest free lane, so that the others' connections can expire.
     pub fn begin_batch(&mut self, loner: bool, now: Moment) -> usize {
-        let lane = self
-            .lanes
-            .iter()
-            .position(Option::is_none)
-            .unwrap_or_else(|| {
-                self.lanes.push(None);
-                self.lanes.len() - 1
-            });
+        let lane = self.lanes.iter().position(Option::is_none).unwrap_or_else(|| {
+            self.lanes.push(None);
+            self.lanes.len() - 1
+        });
         self.lanes[lane] = Some(Running { since: now, loner });
         lane
     }
@@ -110,9 +100,7 @@ impl Line {
         trouble: Option<&Trouble>,
         now: Moment,
     ) {
-        let quick = self.lanes[lane]
-            .take()
-            .is_some_and(|lane| now.since(lane.since) < QUICK);
+        let quick = self.lanes[lane].take().is_some_and(|lane| now.since(lane.since) < QUICK);
         let limit = match trouble {
             None if quick && jobs >= self.limit => 2 * self.limit,
             None | Some(Trouble::Rewound) => self.limit,
@@ -174,9 +162,9 @@ mod tests {
         let sizes = [(); 4].map(|()| {
             let count = line.begin_claim(NOW).count;
             line.end_claim(Some(NOW), NOW);
-            let lane = line.begin_batch(false, NOW);
+            let number = line.begin_batch(false, NOW);
             assert_eq!(line.next_claim(4), Some(NOW + MEMORY));
-            line.end_batch(lane, count, count, None, NOW);
+            line.end_batch(number, count, count, None, NOW);
             count
         });
         assert_eq!(sizes, [1, 2, 4, 8]);

@@ -117,24 +117,18 @@ impl Scheduler {
 
     fn listen(&self, context: &mut Context<Self>) {
         let inbox = self.parts.inbox.clone();
-        self.after(
-            context,
-            async move { inbox.woken().await },
-            |this, handlers, context| {
-                for handler in handlers {
-                    this.line(&handler).wake(Some(Moment::default()));
-                }
-                this.listen(context);
-            },
-        );
+        self.after(context, async move { inbox.woken().await }, |this, handlers, context| {
+            for handler in handlers {
+                this.line(&handler).wake(Some(Moment::default()));
+            }
+            this.listen(context);
+        });
     }
 
     /// Starts every check and claim that is due, and sets the alarm for the next.
     fn dispatch(&mut self, context: &mut Context<Self>) {
         if self.draining {
-            if let Some(drained) = self
-                .drained
-                .take_if(|_| self.lines.values().all(Line::is_idle))
+            if let Some(drained) = self.drained.take_if(|_| self.lines.values().all(Line::is_idle))
             {
                 let _ = drained.send(());
             }
@@ -175,9 +169,7 @@ impl Scheduler {
         let (inbox, handler) = (self.parts.inbox.clone(), deployed.config.name.clone());
         let ask = self.line(&handler).begin_claim(now);
         let claim = async move { inbox.claim(handler, ask).await };
-        self.after(context, claim, |this, claim, context| {
-            this.run(deployed, claim, context)
-        });
+        self.after(context, claim, |this, claim, context| this.run(deployed, claim, context));
     }
 
     fn run(
@@ -186,18 +178,10 @@ impl Scheduler {
         claim: inbox::Result<Claim>,
         context: &mut Context<Self>,
     ) {
-        let (handler, database, now) = (
-            &deployed.config.name,
-            &deployed.config.database,
-            Moment::now(),
-        );
+        let (handler, database, now) =
+            (&deployed.config.name, &deployed.config.database, Moment::now());
         let pace = self.line(handler);
-        let Claim {
-            lease,
-            jobs,
-            next_due,
-            record,
-        } = match claim {
+        let Claim { lease, jobs, next_due, record } = match claim {
             Ok(claim) => claim,
             Err(error) => {
                 tracing::error!(handler = &**handler, %error, "cannot read the handler's queue");
@@ -211,48 +195,25 @@ impl Scheduler {
         let (lane, take_turns) = (pace.begin_batch(loner, now), pace.is_contended(now));
 
         let id = lane_id(&self.parts.inbox, handler, &database.name, lane);
-        let mark = Mark {
-            lane: id,
-            serial: record.marks.get(&id).copied().unwrap_or(0),
-        };
+        let mark = Mark { lane: id, serial: record.marks.get(&id).copied().unwrap_or(0) };
         let jobs: Vec<_> = jobs.into_iter().map(Arc::new).collect();
         let (program, database) = (deployed.program.clone(), database.clone());
-        let batch = Batch {
-            program,
-            database,
-            jobs: jobs.clone(),
-            lane,
-            mark,
-            take_turns,
-        };
+        let batch = Batch { program, database, jobs: jobs.clone(), lane, mark, take_turns };
         let (runner, flight) = (
             self.parts.runner.clone(),
-            InFlight {
-                deployed,
-                lane,
-                lease,
-                jobs,
-                started: Instant::now(),
-            },
+            InFlight { deployed, lane, lease, jobs, started: Instant::now() },
         );
-        self.after(
-            context,
-            async move { runner.run(batch).await },
-            |this, report, _| {
-                faults::point("Scheduler");
-                this.adjust_pace(&flight, &report);
-                this.record(flight, report);
-            },
-        );
+        self.after(context, async move { runner.run(batch).await }, |this, report, _| {
+            faults::point("Scheduler");
+            this.adjust_pace(&flight, &report);
+            this.record(flight, report);
+        });
     }
 
     fn adjust_pace(&mut self, flight: &InFlight, report: &Report) {
         let (config, now) = (&flight.deployed.config, Moment::now());
-        let finished = report
-            .endings
-            .iter()
-            .filter(|&ending| *ending != Ending::Unfinished)
-            .count();
+        let finished =
+            report.endings.iter().filter(|&ending| *ending != Ending::Unfinished).count();
         self.line(&config.name).end_batch(
             flight.lane,
             flight.jobs.len(),
@@ -274,17 +235,7 @@ impl Scheduler {
         }
     }
 
-    fn record(
-        &self,
-        InFlight {
-            deployed,
-            lease,
-            jobs,
-            started,
-            ..
-        }: InFlight,
-        report: Report,
-    ) {
+    fn record(&self, InFlight { deployed, lease, jobs, started, .. }: InFlight, report: Report) {
         let suspected_of = match &report.trouble {
             _ if jobs.len() > 1 => None,
             Some(Trouble::Outage(reason) | Trouble::Contention(reason)) => Some(reason.as_str()),
@@ -323,25 +274,15 @@ impl Scheduler {
         }
 
         // If this write fails, they run again and the ledger decides.
-        let settled = self.parts.inbox.settle(
-            lease,
-            Settled {
-                deliveries,
-                mark: report.mark,
-            },
-        );
-        let Parts {
-            inbox, dead_letter, ..
-        } = self.parts.clone();
+        let settled = self.parts.inbox.settle(lease, Settled { deliveries, mark: report.mark });
+        let Parts { inbox, dead_letter, .. } = self.parts.clone();
         actix::spawn(async move {
             settled.await?;
             if !died.is_empty() {
                 dead_letter.tell(Died(died));
             }
             for blocker in cleared {
-                inbox
-                    .unblock(deployed.config.name.clone(), Some(blocker))
-                    .await?;
+                inbox.unblock(deployed.config.name.clone(), Some(blocker)).await?;
             }
             inbox::Result::Ok(())
         });
@@ -353,10 +294,7 @@ impl Scheduler {
         health.begin_check();
         let (epoch, after_outage) = (health.epoch, !health.is_up());
         let config = self.parts.config.load();
-        let users = config
-            .handlers
-            .values()
-            .filter(|handler| handler.database.name == name);
+        let users = config.handlers.values().filter(|handler| handler.database.name == name);
         let handlers = users.map(|handler| handler.name.clone()).collect();
         let check = health::check(
             self.parts.inbox.clone(),
@@ -380,7 +318,7 @@ impl Scheduler {
         let database = &**database;
         match state {
             Ok(()) if outage.take().is_some() => {
-                tracing::info!(database, "the database is back, and its handlers resume")
+                tracing::info!(database, "the database is back, and its handlers resume");
             }
             Ok(()) => {}
             Err(reason) => {
@@ -392,9 +330,7 @@ impl Scheduler {
                     );
                 }
                 *outage = Some(Outage {
-                    since: outage
-                        .as_ref()
-                        .map_or_else(Moment::now, |outage| outage.since),
+                    since: outage.as_ref().map_or_else(Moment::now, |outage| outage.since),
                     reason,
                 });
             }

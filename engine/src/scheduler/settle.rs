@@ -12,11 +12,8 @@ const LONGEST_BLOCKER: usize = 300;
 const MOST_ATTEMPTS_KEPT: usize = 30;
 /// A handler may ask for any delay up to this.
 const LONGEST_ASKED_DELAY: Duration = Duration::from_hours(30 * 24);
-const INTERRUPTED: Retry = Retry {
-    attempts: u32::MAX,
-    first: Duration::from_millis(50),
-    max: Duration::from_mins(1),
-};
+const INTERRUPTED: Retry =
+    Retry { attempts: u32::MAX, first: Duration::from_millis(50), max: Duration::from_mins(1) };
 
 const MENDED: &str = "its JSON had NUL or lone surrogates, which became U+FFFD";
 
@@ -41,12 +38,7 @@ pub fn settle(
     let State::Pending(was) = &delivery.state else {
         return None;
     };
-    let waiting = |pending| {
-        Some(Delivery {
-            state: State::Pending(pending),
-            ..delivery.clone()
-        })
-    };
+    let waiting = |pending| Some(Delivery { state: State::Pending(pending), ..delivery.clone() });
     let failures = delivery.failures + 1;
 
     let (state, outcome, detail) = match ending {
@@ -56,67 +48,39 @@ pub fn settle(
             let interruptions = was.interruptions.saturating_add(1);
             let turn = Turn::At(batch.now + INTERRUPTED.delay_after(interruptions, jitter));
             let interrupted_by = Some(clip(batch.suspected_of?, LONGEST_DETAIL).into_owned());
-            return waiting(Pending {
-                turn,
-                interruptions,
-                interrupted_by,
-                ..was.clone()
-            });
+            return waiting(Pending { turn, interruptions, interrupted_by, ..was.clone() });
         }
         Ending::RunAlone => {
-            return waiting(Pending {
-                turn: Turn::At(batch.now),
-                alone: true,
-                ..was.clone()
-            });
+            return waiting(Pending { turn: Turn::At(batch.now), alone: true, ..was.clone() });
         }
         Ending::Blocked(by) => {
             let blocked_by = Some(clip(&by, LONGEST_BLOCKER).into_owned());
-            return waiting(Pending {
-                blocked_by,
-                ..Pending::on(Turn::Unblocked)
-            });
+            return waiting(Pending { blocked_by, ..Pending::on(Turn::Unblocked) });
         }
 
-        Ending::Done { mended } => (
-            State::Done(batch.mark),
-            Outcome::Done,
-            if mended { MENDED } else { "" }.to_owned(),
-        ),
-        Ending::AlreadyApplied => (
-            State::Done(batch.mark),
-            Outcome::AlreadyApplied,
-            String::new(),
-        ),
+        Ending::Done { mended } => {
+            (State::Done(batch.mark), Outcome::Done, if mended { MENDED } else { "" }.to_owned())
+        }
+        Ending::AlreadyApplied => (State::Done(batch.mark), Outcome::AlreadyApplied, String::new()),
         Ending::Skipped(reason) => (State::Skipped(batch.mark), Outcome::Skipped, reason),
         Ending::Rejected(reason) => (State::Dead, Outcome::Rejected, reason),
         Ending::Failed { reason, .. } if failures >= batch.retry.attempts => {
             (State::Dead, Outcome::Failed, reason)
         }
-        Ending::Failed {
-            reason,
-            after,
-            alone,
-        } => {
+        Ending::Failed { reason, after, alone } => {
             let delay = after.map_or_else(
                 || batch.retry.delay_after(failures, jitter),
                 |after| after.min(LONGEST_ASKED_DELAY),
             );
             (
-                State::Pending(Pending {
-                    alone,
-                    ..Pending::on(Turn::At(batch.now + delay))
-                }),
+                State::Pending(Pending { alone, ..Pending::on(Turn::At(batch.now + delay)) }),
                 Outcome::Failed,
                 reason,
             )
         }
     };
 
-    let mut next = Delivery {
-        state,
-        ..delivery.clone()
-    };
+    let mut next = Delivery { state, ..delivery.clone() };
     if matches!(outcome, Outcome::Failed | Outcome::Rejected) {
         next.failures = failures;
     }
@@ -137,9 +101,7 @@ pub fn settle(
 impl Retry {
     /// Doubles up to `max`. The jitter takes off up to half, so that failures spread out.
     pub fn delay_after(self, failures: u32, jitter: f64) -> Duration {
-        let doubled = self
-            .first
-            .saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1)));
+        let doubled = self.first.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1)));
         doubled.min(self.max).mul_f64(1.0 - jitter / 2.0)
     }
 }
@@ -153,29 +115,20 @@ mod tests {
         now: NOW,
         took: Duration::ZERO,
         version: Version([0; 8]),
-        retry: Retry {
-            attempts: 4,
-            first: Duration::from_secs(2),
-            max: Duration::from_secs(5),
-        },
+        retry: Retry { attempts: 4, first: Duration::from_secs(2), max: Duration::from_secs(5) },
         mark: None,
         suspected_of: None,
     };
 
     fn failure() -> Ending {
-        Ending::Failed {
-            reason: "no".into(),
-            after: None,
-            alone: false,
-        }
+        Ending::Failed { reason: "no".into(), after: None, alone: false }
     }
 
     fn wait(delivery: &Delivery) -> Option<u64> {
         match &delivery.state {
-            State::Pending(Pending {
-                turn: Turn::At(due),
-                ..
-            }) => Some(due.millis() - NOW.millis()),
+            State::Pending(Pending { turn: Turn::At(due), .. }) => {
+                Some(due.millis() - NOW.millis())
+            }
             _ => None,
         }
     }
@@ -193,25 +146,15 @@ mod tests {
 
     #[test]
     fn jitter_takes_off_at_most_half() {
-        assert_eq!(
-            BATCH.retry.delay_after(u32::MAX, 1.0),
-            Duration::from_millis(2_500)
-        );
+        assert_eq!(BATCH.retry.delay_after(u32::MAX, 1.0), Duration::from_millis(2_500));
     }
 
     #[test]
     fn what_is_not_the_events_fault_spends_no_attempt() {
         let delivery = Delivery::new("h".into());
         assert_eq!(settle(&delivery, Ending::Unfinished, &BATCH, 0.0), None);
-        let alone = Circumstances {
-            suspected_of: Some("an outage"),
-            ..BATCH
-        };
-        for ending in [
-            Ending::Unfinished,
-            Ending::RunAlone,
-            Ending::Blocked("no table".into()),
-        ] {
+        let alone = Circumstances { suspected_of: Some("an outage"), ..BATCH };
+        for ending in [Ending::Unfinished, Ending::RunAlone, Ending::Blocked("no table".into())] {
             let next = settle(&delivery, ending, &alone, 0.0).unwrap();
             assert!(
                 matches!(next.state, State::Pending(_))
@@ -223,15 +166,9 @@ mod tests {
 
     #[test]
     fn a_long_history_keeps_its_first_and_latest_attempts() {
-        let patient = Circumstances {
-            retry: INTERRUPTED,
-            ..BATCH
-        };
+        let patient = Circumstances { retry: INTERRUPTED, ..BATCH };
         let fail = |delivery, _| settle(&delivery, failure(), &patient, 0.0).unwrap();
         let attempts = (0..100).fold(Delivery::new("h".into()), fail).attempts;
-        assert_eq!(
-            (attempts.len(), attempts[0].number, attempts[29].number),
-            (30, 1, 100)
-        );
+        assert_eq!((attempts.len(), attempts[0].number, attempts[29].number), (30, 1, 100));
     }
 }

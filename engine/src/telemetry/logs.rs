@@ -15,18 +15,12 @@ pub fn log_for_engine() -> WorkerGuard {
         .finish(BufWriter::new(io::stderr()));
     let filter =
         EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,hookmoor=info"));
-    let logs = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_target(false)
-        .with_writer(writer);
+    let logs =
+        tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(writer);
     if io::stderr().is_terminal() {
         logs.init();
     } else {
-        logs.json()
-            .flatten_event(true)
-            .with_current_span(false)
-            .with_span_list(false)
-            .init();
+        logs.json().flatten_event(true).with_current_span(false).with_span_list(false).init();
     }
     std::panic::set_hook(Box::new(|panic| {
         let location = panic.location().map(ToString::to_string);
@@ -37,11 +31,6 @@ pub fn log_for_engine() -> WorkerGuard {
 
 /// Only warnings, since a command's output is its own.
 pub fn log_for_command() {
-    let logs = tracing_subscriber::fmt()
-        .with_env_filter("hookmoor=warn")
-        .with_writer(io::stderr);
-    logs.with_ansi(io::stderr().is_terminal())
-        .with_target(false)
-        .without_time()
-        .init();
+    let logs = tracing_subscriber::fmt().with_env_filter("hookmoor=warn").with_writer(io::stderr);
+    logs.with_ansi(io::stderr().is_terminal()).with_target(false).without_time().init();
 }

@@ -39,23 +39,15 @@ struct OfType {
 
 impl Series {
     pub fn install() -> anyhow::Result<Self> {
-        let exporter = PrometheusBuilder::new()
-            .set_buckets(BUCKETS)?
-            .install_recorder()?;
-        describe_counter!(
-            "webhooks_received_total",
-            "Events stored, not counting duplicates."
-        );
+        let exporter = PrometheusBuilder::new().set_buckets(BUCKETS)?.install_recorder()?;
+        describe_counter!("webhooks_received_total", "Events stored, not counting duplicates.");
         describe_counter!("webhooks_duplicate_total", "Later copies of stored events.");
         describe_counter!("webhooks_rejected_total", "Requests refused, by reason.");
         describe_counter!(
             "webhooks_processed_total",
             "Attempts, by how they ended. A skip is a success."
         );
-        describe_counter!(
-            "webhook_actor_restarts_total",
-            "Actors rebuilt after a panic."
-        );
+        describe_counter!("webhook_actor_restarts_total", "Actors rebuilt after a panic.");
         describe_histogram!(
             "webhook_processing_duration_seconds",
             "From the start of an attempt's batch to its commit."
@@ -67,10 +59,7 @@ impl Series {
         );
         describe_gauge!("webhook_dead_letters", "Dead deliveries.");
         describe_gauge!("webhook_database_up", "1 while the database takes work.");
-        Ok(Self {
-            exporter,
-            sources: RwLock::default(),
-        })
+        Ok(Self { exporter, sources: RwLock::default() })
     }
 
     pub fn received(&self, source: &Name, kind: &str) {
@@ -81,11 +70,8 @@ impl Series {
         let of_type = self.of_type(&event.source, &event.kind);
         let mut handlers = of_type.handlers.lock();
         let (counters, duration) = handlers.entry(handler.clone()).or_insert_with(|| {
-            let labels = [
-                ("source", &*event.source),
-                ("event_type", &of_type.label),
-                ("handler", handler),
-            ];
+            let labels =
+                [("source", &*event.source), ("event_type", &of_type.label), ("handler", handler)];
             let labels = labels.map(|(name, value)| (name, value.to_owned()));
             let counters = ["success", "retry", "dead_lettered"].map(|status| {
                 counter!(
@@ -93,10 +79,7 @@ impl Series {
                     &[&labels[..], &[("status", status.to_owned())]].concat()
                 )
             });
-            (
-                counters,
-                histogram!("webhook_processing_duration_seconds", &labels),
-            )
+            (counters, histogram!("webhook_processing_duration_seconds", &labels))
         });
         counters[status as usize].increment(1);
         duration.record(took);
@@ -112,21 +95,13 @@ impl Series {
     }
 
     fn of_type(&self, source: &Name, kind: &str) -> Arc<OfType> {
-        if let Some(known) = self
-            .sources
-            .read()
-            .get(source)
-            .and_then(|types| types.get(kind))
-        {
+        if let Some(known) = self.sources.read().get(source).and_then(|types| types.get(kind)) {
             return known.clone();
         }
         let mut sources = self.sources.write();
         let types = sources.entry(source.clone()).or_default();
-        let label = if types.len() < MOST_TYPES && kind.len() <= LONGEST_TYPE {
-            kind
-        } else {
-            OTHER
-        };
+        let label =
+            if types.len() < MOST_TYPES && kind.len() <= LONGEST_TYPE { kind } else { OTHER };
         let of_type = types.entry(label.to_owned()).or_insert_with(|| {
             let received = counter!("webhooks_received_total", "source" => source.to_string(), "event_type" => label.to_owned());
             Arc::new(OfType { label: label.to_owned(), received, handlers: Mutex::default() })

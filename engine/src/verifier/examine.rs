@@ -26,43 +26,21 @@ pub struct Incoming {
 
 pub enum Examined {
     Store(Arrival, Answer),
-    Handshake {
-        answer: Answer,
-        then_get: Option<String>,
-    },
+    Handshake { answer: Answer, then_get: Option<String> },
     NeedsCertificate(String),
     Refused(Refusal),
 }
 
 pub fn examine(incoming: &Incoming, certificate: Option<&Certificate>, now: Timestamp) -> Examined {
-    let Incoming {
-        source,
-        method,
-        uri,
-        headers,
-        body,
-    } = incoming;
-    let mut headers: Vec<(&str, &[u8])> = headers
-        .iter()
-        .map(|(name, value)| (name.as_str(), value.as_bytes()))
-        .collect();
+    let Incoming { source, method, uri, headers, body } = incoming;
+    let mut headers: Vec<(&str, &[u8])> =
+        headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
     let (path, query) = (uri.path(), uri.query().unwrap_or_default());
-    let request = Request {
-        method: method.as_str(),
-        path,
-        query,
-        headers: &headers,
-        body,
-        certificate,
-    };
+    let request =
+        Request { method: method.as_str(), path, query, headers: &headers, body, certificate };
 
     match source.endpoint.verify(&request, now) {
-        Verdict::Authentic(Authentic {
-            events,
-            derived,
-            answer,
-            key,
-        }) => {
+        Verdict::Authentic(Authentic { events, derived, answer, key }) => {
             if let Some(key) = key {
                 source.secrets[key].matched(now.into());
             }
@@ -93,21 +71,13 @@ fn describe(source: &Source, found: Found, routing: Routing, checksum: u64, now:
         source: source.name.clone(),
         provider: source.provider.clone(),
         key: DedupKey::of(found.dedup.as_ref().unwrap_or(&found.id)),
-        aliases: found
-            .alias
-            .iter()
-            .map(|alias| DedupKey::of(alias))
-            .collect(),
+        aliases: found.alias.iter().map(|alias| DedupKey::of(alias)).collect(),
         id: found.id,
         kind: found.kind,
         ordering_key: found.ordering_key,
         received_at: now,
         occurred_at: found.occurred_at.map(Moment::from),
-        content: Content {
-            request: 0,
-            json: found.json,
-            checksum,
-        },
+        content: Content { request: 0, json: found.json, checksum },
         hold: routing.hold,
         deliveries: routing.deliveries,
         duplicates: 0,

@@ -51,28 +51,13 @@ impl Fetcher {
             .calls
             .try_acquire()
             .map_err(|_| anyhow!("too many calls to providers are in flight"))?;
-        let client = self
-            .client
-            .get_or_init(|| crate::http_client::builder().timeout(WITHIN).build());
-        let client = client
-            .as_ref()
-            .map_err(|error| anyhow!("cannot set up TLS: {error}"))?;
-        let mut response = client
-            .get(url)
-            .send()
-            .await
-            .map_err(reqwest::Error::without_url)?;
-        ensure!(
-            response.status().is_success(),
-            "the provider answered {}",
-            response.status()
-        );
+        let client =
+            self.client.get_or_init(|| crate::http_client::builder().timeout(WITHIN).build());
+        let client = client.as_ref().map_err(|error| anyhow!("cannot set up TLS: {error}"))?;
+        let mut response = client.get(url).send().await.map_err(reqwest::Error::without_url)?;
+        ensure!(response.status().is_success(), "the provider answered {}", response.status());
         let mut body = Vec::new();
-        while let Some(chunk) = response
-            .chunk()
-            .await
-            .map_err(reqwest::Error::without_url)?
-        {
+        while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
             body.extend_from_slice(&chunk);
             ensure!(
                 body.len() <= MOST_BYTES,
@@ -85,17 +70,15 @@ impl Fetcher {
 
     fn slot(&self, url: &str) -> Slot {
         let mut certificates = self.certificates.lock();
-        if let Some((_, slot)) = certificates
-            .get(url)
-            .filter(|(since, _)| since.elapsed() < KEEP_FOR)
+        if let Some((_, slot)) =
+            certificates.get(url).filter(|(since, _)| since.elapsed() < KEEP_FOR)
         {
             return slot.clone();
         }
         if certificates.len() >= MOST_CACHED {
             // Failures go first, so that made-up URLs cannot push out real certificates.
-            let victim = certificates
-                .iter()
-                .min_by_key(|(_, (since, slot))| (slot.initialized(), *since));
+            let victim =
+                certificates.iter().min_by_key(|(_, (since, slot))| (slot.initialized(), *since));
             let victim = victim.map(|(url, _)| url.clone()).unwrap_or_default();
             certificates.remove(&victim);
         }

@@ -55,10 +55,7 @@ struct Waiting {
 
 impl Verifier {
     pub fn new(parts: Parts) -> Self {
-        Self {
-            parts,
-            verified: Vec::new(),
-        }
+        Self { parts, verified: Vec::new() }
     }
 }
 
@@ -73,26 +70,15 @@ impl Supervised<Verifier> {
         permit: OwnedSemaphorePermit,
     ) -> Result<Answer, Refusal> {
         let (reply, answer) = oneshot::channel();
-        self.tell(Verify {
-            incoming,
-            permit,
-            reply,
-        });
+        self.tell(Verify { incoming, permit, reply });
         answer.await.unwrap_or_else(|_| {
-            Err(unavailable(
-                "not_stored",
-                "it could not be stored; the log has the cause".into(),
-            ))
+            Err(unavailable("not_stored", "it could not be stored; the log has the cause".into()))
         })
     }
 }
 
 pub fn unavailable(reason: &'static str, detail: String) -> Refusal {
-    Refusal {
-        status: 503,
-        reason,
-        detail,
-    }
+    Refusal { status: 503, reason, detail }
 }
 
 #[derive(Message)]
@@ -106,29 +92,14 @@ struct Verify {
 impl Handler<Verify> for Verifier {
     type Result = ();
 
-    fn handle(
-        &mut self,
-        Verify {
-            incoming,
-            permit,
-            reply,
-        }: Verify,
-        context: &mut Context<Self>,
-    ) {
+    fn handle(&mut self, Verify { incoming, permit, reply }: Verify, context: &mut Context<Self>) {
         faults::point("Verifier");
         if incoming.body.len() <= LARGEST_INLINE && !incoming.headers.contains_key(CONTENT_ENCODING)
         {
             match examine(&incoming, None, Timestamp::now()) {
                 Examined::Store(arrival, answer) => {
                     return self.handle(
-                        Verified(
-                            arrival,
-                            Waiting {
-                                answer,
-                                reply,
-                                _permit: permit,
-                            },
-                        ),
+                        Verified(arrival, Waiting { answer, reply, _permit: permit }),
                         context,
                     );
                 }
@@ -139,14 +110,9 @@ impl Handler<Verify> for Verifier {
         let (fetcher, this) = (self.parts.fetcher.clone(), context.address());
         actix::spawn(async move {
             match examine_at_leisure(incoming, &fetcher).await {
-                Ok((Some(arrival), answer)) => this.do_send(Verified(
-                    arrival,
-                    Waiting {
-                        answer,
-                        reply,
-                        _permit: permit,
-                    },
-                )),
+                Ok((Some(arrival), answer)) => {
+                    this.do_send(Verified(arrival, Waiting { answer, reply, _permit: permit }));
+                }
                 other => drop(reply.send(other.map(|(_, answer)| answer))),
             }
         });
@@ -158,11 +124,8 @@ async fn examine_at_leisure(
     incoming: Incoming,
     fetcher: &Fetcher,
 ) -> Result<(Option<Arrival>, Answer), Refusal> {
-    let (source, incoming, now) = (
-        incoming.source.name.clone(),
-        Arc::new(incoming),
-        Timestamp::now(),
-    );
+    let (source, incoming, now) =
+        (incoming.source.name.clone(), Arc::new(incoming), Timestamp::now());
     let unreachable =
         |what, error| unavailable("provider_unreachable", format!("cannot {what}: {error:#}"));
     let mut certificate = None;
@@ -219,30 +182,17 @@ impl Handler<Store> for Verifier {
     fn handle(&mut self, _: Store, _: &mut Context<Self>) {
         let (arrivals, senders): (Vec<Arrival>, Vec<Waiting>) = self.verified.drain(..).unzip();
         let config = self.parts.config.load();
-        let bytes = arrivals
-            .iter()
-            .map(|arrival| arrival.request.0.len() as u64)
-            .sum();
-        if config
-            .fixed
-            .data_dir
-            .space(config.disk_reserve)
-            .is_ok_and(|space| !space.fits(bytes))
-        {
+        let bytes = arrivals.iter().map(|arrival| arrival.request.0.len() as u64).sum();
+        if config.fixed.data_dir.space(config.disk_reserve).is_ok_and(|space| !space.fits(bytes)) {
             let detail = "the data folder's disk is down to its reserve; free some space, and intake resumes";
             for sender in senders {
-                let _ = sender
-                    .reply
-                    .send(Err(unavailable("disk_full", detail.to_owned())));
+                let _ = sender.reply.send(Err(unavailable("disk_full", detail.to_owned())));
             }
             return;
         }
 
-        let notes: Vec<Note> = arrivals
-            .iter()
-            .flat_map(|arrival| &arrival.events)
-            .map(Note::of)
-            .collect();
+        let notes: Vec<Note> =
+            arrivals.iter().flat_map(|arrival| &arrival.events).map(Note::of).collect();
         let (stored, series) = (self.parts.inbox.accept(arrivals), self.parts.series.clone());
         actix::spawn(async move {
             let Ok(admissions) = stored.await else { return };
@@ -267,14 +217,7 @@ struct Note {
 
 impl Note {
     fn of(event: &Event) -> Self {
-        let Event {
-            source,
-            id,
-            kind,
-            deliveries,
-            hold,
-            ..
-        } = event;
+        let Event { source, id, kind, deliveries, hold, .. } = event;
         Self {
             source: source.clone(),
             id: id.clone(),
@@ -300,10 +243,10 @@ impl Note {
                 "a duplicate whose content differs; the first copy stands"
             ),
             (_, Some(Hold::Quarantined(reason))) => {
-                tracing::warn!(event_id, source, event_type, reason, "quarantined")
+                tracing::warn!(event_id, source, event_type, reason, "quarantined");
             }
             (_, Some(Hold::Filtered(reason))) => {
-                tracing::info!(event_id, source, event_type, reason, "filtered")
+                tracing::info!(event_id, source, event_type, reason, "filtered");
             }
             _ if self.routed => tracing::debug!(event_id, source, event_type, "stored"),
             _ => tracing::info!(event_id, source, event_type, "unrouted"),

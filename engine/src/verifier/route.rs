@@ -5,10 +5,7 @@ use crate::event::{Delivery, Hold};
 use crate::inbox::Routing;
 
 pub fn route(source: &Source, kind: &str, subject: Subject) -> Routing {
-    let held = |hold| Routing {
-        deliveries: Vec::new(),
-        hold: Some(hold),
-    };
+    let held = |hold| Routing { deliveries: Vec::new(), hold: Some(hold) };
     if let Some(objection) = source.filter.objection(subject) {
         return held(Hold::Filtered(objection));
     }
@@ -25,13 +22,10 @@ pub fn fan_out(source: &Source, kind: &str, subject: Subject) -> Routing {
         match handler.filter.objection(subject) {
             None => deliveries.push(Delivery::new(handler.name.clone())),
             Some(objection) => {
-                objections.push(format!("for handler `{}`, {objection}", handler.name))
+                objections.push(format!("for handler `{}`, {objection}", handler.name));
             }
         }
     }
     let filtered = deliveries.is_empty() && !objections.is_empty();
-    Routing {
-        deliveries,
-        hold: filtered.then(|| Hold::Filtered(objections.join("; "))),
-    }
+    Routing { deliveries, hold: filtered.then(|| Hold::Filtered(objections.join("; "))) }
 }

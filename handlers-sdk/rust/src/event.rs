@@ -55,9 +55,7 @@ impl Raw {
             Failure::reject("the body is not JSON; read it with `Event::raw_body`")
         })?;
         serde_json::from_str(json).map_err(|error| {
-            Failure::reject(format!(
-                "the payload does not fit the handler's type: {error}"
-            ))
+            Failure::reject(format!("the payload does not fit the handler's type: {error}"))
         })
     }
 }

@@ -16,33 +16,18 @@ pub fn handle<P: Payload, O: Into<crate::Outcome>>(
     handler: impl FnOnce(crate::Event<P>, &Transaction) -> Result<O, Failure>,
 ) -> Outcome {
     log_panics();
-    let Event {
-        source,
-        id,
-        kind,
-        json,
-    } = event;
+    let Event { source, id, kind, json } = event;
     let result = P::from_raw(Raw(json)).and_then(|payload| {
-        let event = crate::Event {
-            source,
-            id,
-            kind,
-            payload,
-        };
+        let event = crate::Event { source, id, kind, payload };
         handler(event, &Transaction(()))
     });
     match result.map(Into::into) {
         Ok(crate::Outcome::Done) => Outcome::Done,
         Ok(crate::Outcome::Skip(reason)) => Outcome::Skip(reason),
         Err(failure) if failure.permanent => Outcome::Reject(failure.reason),
-        Err(Failure {
-            reason,
-            after_seconds,
-            ..
-        }) => Outcome::Retry(Retry {
-            reason,
-            after_seconds,
-        }),
+        Err(Failure { reason, after_seconds, .. }) => {
+            Outcome::Retry(Retry { reason, after_seconds })
+        }
     }
 }
 

@@ -35,28 +35,18 @@ pub struct Failure {
 impl Failure {
     /// Tries again on the handler's retry schedule.
     pub fn retry(reason: impl Into<String>) -> Self {
-        Self {
-            reason: reason.into(),
-            permanent: false,
-            after_seconds: None,
-        }
+        Self { reason: reason.into(), permanent: false, after_seconds: None }
     }
 
     /// Tries again after `delay`, rounded up to a second. It spends an attempt like any retry.
     pub fn retry_after(delay: Duration, reason: impl Into<String>) -> Self {
         let seconds = u32::try_from(delay.as_millis().div_ceil(1000)).unwrap_or(u32::MAX);
-        Self {
-            after_seconds: Some(seconds),
-            ..Self::retry(reason)
-        }
+        Self { after_seconds: Some(seconds), ..Self::retry(reason) }
     }
 
     /// Goes to the dead letters at once.
     pub fn reject(reason: impl Into<String>) -> Self {
-        Self {
-            permanent: true,
-            ..Self::retry(reason)
-        }
+        Self { permanent: true, ..Self::retry(reason) }
     }
 }
 

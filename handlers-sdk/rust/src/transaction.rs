@@ -16,11 +16,7 @@ impl Transaction {
     /// Starts a row for `table` or `schema.table`. This is the fast way to write, since the engine
     /// merges many events' rows into one statement.
     pub fn upsert<'a>(&self, table: &'a str) -> Upsert<'a> {
-        Upsert {
-            table,
-            key: Vec::new(),
-            values: Vec::new(),
-        }
+        Upsert { table, key: Vec::new(), values: Vec::new() }
     }
 
     /// Runs one data statement now, and returns how many rows it changed.
@@ -32,10 +28,7 @@ impl Transaction {
     pub fn query(&self, sql: &str, params: impl Params) -> Result<Vec<Row>, SqlError> {
         let result = db::query(sql, &params.to_values())?;
         let columns: Rc<[String]> = result.columns.into();
-        let row = |values| Row {
-            columns: columns.clone(),
-            values,
-        };
+        let row = |values| Row { columns: columns.clone(), values };
         Ok(result.values.into_iter().map(row).collect())
     }
 }
@@ -84,10 +77,7 @@ impl Upsert<'_> {
 }
 
 fn column(name: &str, value: &impl ToValue) -> Column {
-    Column {
-        name: name.to_owned(),
-        value: value.to_value(),
-    }
+    Column { name: name.to_owned(), value: value.to_value() }
 }
 
 /// A row of a query's result.
@@ -102,9 +92,7 @@ impl Row {
     pub fn get<T: FromValue>(&self, column: &str) -> Result<T, Failure> {
         let Some(index) = self.columns.iter().position(|name| name == column) else {
             let columns = self.columns.join(", ");
-            return Err(Failure::retry(format!(
-                "no column `{column}` among {columns}"
-            )));
+            return Err(Failure::retry(format!("no column `{column}` among {columns}")));
         };
         T::from_value(&self.values[index]).ok_or_else(|| {
             let wanted = std::any::type_name::<T>();

@@ -16,10 +16,7 @@ fn payment(event: Event<Value>, tx: &Transaction) -> Result<(), Failure> {
         .set("currency", intent["currency"].as_str())
         .set("customer_id", customer)
         .set("metadata", &intent["metadata"])
-        .set(
-            "event_timestamp",
-            event.payload["created"].as_u64().map(unix_time),
-        )
+        .set("event_timestamp", event.payload["created"].as_u64().map(unix_time))
         .keep();
     Ok(())
 }

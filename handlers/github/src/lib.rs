@@ -43,18 +43,13 @@ fn github(event: Event, tx: &Transaction) -> Result<Outcome, Failure> {
     if event.kind != "pull_request.closed" {
         return Ok(Outcome::skip("not a closed pull request"));
     }
-    let Closed {
-        pull_request: pull,
-        repository,
-    } = event.payload.parse()?;
+    let Closed { pull_request: pull, repository } = event.payload.parse()?;
     if pull.merged != Some(true) {
         return Ok(Outcome::skip("closed without merging"));
     }
     if pull.base.branch != repository.default_branch {
         let branch = pull.base.branch;
-        return Ok(Outcome::skip(format!(
-            "merged into `{branch}`, not the default branch"
-        )));
+        return Ok(Outcome::skip(format!("merged into `{branch}`, not the default branch")));
     }
     tx.upsert("merged_pull_requests")
         .key("id", pull.id)

@@ -17,9 +17,7 @@ fn statement() -> Result<&'static str, Failure> {
     }
     let Settings { statement } = hookmoor_sdk::settings()?;
     if statement.trim().is_empty() {
-        return Err(Failure::reject(
-            "`settings.statement` is empty; give it one SQL statement",
-        ));
+        return Err(Failure::reject("`settings.statement` is empty; give it one SQL statement"));
     }
     Ok(STATEMENT.get_or_init(|| statement))
 }
@@ -30,9 +28,6 @@ fn check() -> Result<(), Failure> {
 
 #[handler(check = check)]
 fn sql(event: Event, tx: &Transaction) -> Result<(), Failure> {
-    tx.execute(
-        statement()?,
-        (event.payload.json().map(Json), &event.id, &event.kind),
-    )?;
+    tx.execute(statement()?, (event.payload.json().map(Json), &event.id, &event.kind))?;
     Ok(())
 }

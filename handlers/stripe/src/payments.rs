@@ -47,9 +47,6 @@ fn payment<'a>(row: Upsert<'a>, event: &Event, snapshot: &Snapshot<PaymentIntent
         .set("amount_cents", intent.amount)
         .set("currency", &intent.currency)
         .set("customer_id", &intent.customer)
-        .set(
-            "metadata",
-            Json(intent.metadata.map_or("{}", RawValue::get)),
-        )
+        .set("metadata", Json(intent.metadata.map_or("{}", RawValue::get)))
         .set("event_timestamp", unix_time(snapshot.created))
 }

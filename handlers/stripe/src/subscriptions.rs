@@ -46,12 +46,8 @@ pub fn changed(event: &Event, tx: &Transaction) -> Result<(), Failure> {
     let subscription = snapshot.data.object;
     let items = &subscription.items.data;
     let price = items.first().and_then(|item| item.price.as_ref());
-    let period_end = (subscription.current_period_end).or_else(|| {
-        items
-            .iter()
-            .filter_map(|item| item.current_period_end)
-            .min()
-    });
+    let period_end = (subscription.current_period_end)
+        .or_else(|| items.iter().filter_map(|item| item.current_period_end).min());
 
     tx.upsert("subscriptions")
         .key("id", &subscription.id)
@@ -60,10 +56,7 @@ pub fn changed(event: &Event, tx: &Transaction) -> Result<(), Failure> {
         .set("price_id", price.map(|price| &price.id))
         .set("current_period_end", period_end.map(unix_time))
         .set("cancel_at_period_end", subscription.cancel_at_period_end)
-        .set(
-            "metadata",
-            Json(subscription.metadata.map_or("{}", RawValue::get)),
-        )
+        .set("metadata", Json(subscription.metadata.map_or("{}", RawValue::get)))
         .set("deleted", event.kind == "customer.subscription.deleted")
         .set("event_timestamp", unix_time(snapshot.created))
         .set("event_rank", rank(&event.kind, &subscription.status))

@@ -2,6 +2,8 @@
 //!
 //! The event's `steps` run in order. Those under `steps_for.<handler>` run for that handler alone.
 
+mod wasi;
+
 use std::collections::HashMap;
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -45,6 +47,10 @@ enum Step {
     Panic(String),
     PanicUnlessFresh,
     Log(String),
+    Print(String),
+    Sleep,
+    /// Fails with all that WASI shows of the machine.
+    Snoop,
     Loop,
     Recurse,
     EatMemory,
@@ -100,25 +106,17 @@ impl Param {
 
 fn check() -> Result<(), Failure> {
     let settings: HashMap<String, String> = hookmoor_sdk::settings()?;
-    settings
-        .get("refuse")
-        .map_or(Ok(()), |reason| Err(Failure::reject(reason)))
+    settings.get("refuse").map_or(Ok(()), |reason| Err(Failure::reject(reason)))
 }
 
 #[handler(check = check)]
 fn follow_script(event: Event, tx: &Transaction) -> Result<Outcome, Failure> {
     let fresh = SERVED.fetch_add(1, Ordering::Relaxed) == 0;
-    let Script {
-        mut steps,
-        mut steps_for,
-    } = event.payload.parse()?;
+    let Script { mut steps, mut steps_for } = event.payload.parse()?;
     let handler = event.attribute("handler").unwrap_or_default();
     steps.extend(steps_for.remove(&handler).unwrap_or_default());
     let values = |params: Vec<Param>| -> Vec<Value> {
-        params
-            .into_iter()
-            .map(|param| param.value(&event))
-            .collect()
+        params.into_iter().map(|param| param.value(&event)).collect()
     };
 
     for step in steps {
@@ -128,18 +126,10 @@ fn follow_script(event: Event, tx: &Transaction) -> Result<Outcome, Failure> {
             Step::Query(sql, params) => {
                 for row in tx.query(&sql, &*values(params))? {
                     let seen = format!("{:?}", row.get::<Value>("v")?);
-                    tx.upsert("seen")
-                        .set("id", &event.id)
-                        .set("value", seen)
-                        .keep();
+                    tx.upsert("seen").set("id", &event.id).set("value", seen).keep();
                 }
             }
-            Step::Upsert {
-                table,
-                key,
-                values,
-                conflict,
-            } => {
+            Step::Upsert { table, key, values, conflict } => {
                 upsert(tx, &event, &table, key, values, conflict);
             }
             Step::Skip(reason) => return Ok(Outcome::skip(reason)),
@@ -149,18 +139,16 @@ fn follow_script(event: Event, tx: &Transaction) -> Result<Outcome, Failure> {
             }
             Step::Reject(reason) => return Err(Failure::reject(reason)),
             Step::FailUntilAttempt(wanted) => {
-                if event
-                    .attribute("attempt")
-                    .unwrap_or_default()
-                    .parse::<u32>()?
-                    < wanted
-                {
+                if event.attribute("attempt").unwrap_or_default().parse::<u32>()? < wanted {
                     return Err(Failure::retry("not yet"));
                 }
             }
             Step::Panic(message) => panic!("{message}"),
             Step::PanicUnlessFresh => assert!(fresh, "this instance has been used"),
             Step::Log(message) => log::info(message),
+            Step::Print(text) => wasi::print(&text),
+            Step::Sleep => wasi::sleep_for_an_hour(),
+            Step::Snoop => return Err(Failure::reject(wasi::surroundings())),
             Step::Loop => loop {
                 black_box(());
             },
@@ -204,9 +192,5 @@ fn upsert(
 }
 
 fn recurse(depth: u64) -> u64 {
-    if black_box(depth) == u64::MAX {
-        0
-    } else {
-        black_box(recurse(depth + 1)) + 1
-    }
+    if black_box(depth) == u64::MAX { 0 } else { black_box(recurse(depth + 1)) + 1 }
 }

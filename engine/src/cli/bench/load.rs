@@ -29,29 +29,15 @@ impl<'a> Load<'a> {
     pub fn new(payload: &str, endpoint: &'a Endpoint, address: SocketAddr) -> anyhow::Result<Self> {
         let mut body = payload.trim_start_matches('\u{FEFF}').to_owned();
         let advice = "the payload must be a Stripe `payment_intent.succeeded` event";
-        ensure!(
-            text_at(&body, "/type").as_deref() == Some("payment_intent.succeeded"),
-            advice
-        );
+        ensure!(text_at(&body, "/type").as_deref() == Some("payment_intent.succeeded"), advice);
         let marker = "#".repeat(RANDOM);
         for (pointer, prefix) in [("/id", "evt_"), ("/data/object/id", "pi_")] {
             let id = text_at(&body, pointer).context(advice)?;
             let padding = "0".repeat(id.len().saturating_sub(prefix.len() + RANDOM));
-            body = body.replace(
-                &format!("\"{id}\""),
-                &format!("\"{prefix}{marker}{padding}\""),
-            );
+            body = body.replace(&format!("\"{id}\""), &format!("\"{prefix}{marker}{padding}\""));
         }
-        let ids = body
-            .match_indices(&marker)
-            .map(|(at, _)| at..at + RANDOM)
-            .collect();
-        Ok(Self {
-            body,
-            ids,
-            endpoint,
-            address,
-        })
+        let ids = body.match_indices(&marker).map(|(at, _)| at..at + RANDOM).collect();
+        Ok(Self { body, ids, endpoint, address })
     }
 
     pub fn body_bytes(&self) -> usize {
@@ -61,11 +47,7 @@ impl<'a> Load<'a> {
     /// Each connection sends its next event once the last is acknowledged. Returns every wait.
     pub async fn send(&self, events: u32, connections: u16) -> anyhow::Result<Vec<Duration>> {
         let left = Cell::new(events);
-        Ok(
-            try_join_all((0..connections).map(|_| self.keep_sending(&left)))
-                .await?
-                .concat(),
-        )
+        Ok(try_join_all((0..connections).map(|_| self.keep_sending(&left))).await?.concat())
     }
 
     async fn keep_sending(&self, left: &Cell<u32>) -> anyhow::Result<Vec<Duration>> {
@@ -91,13 +73,7 @@ impl<'a> Load<'a> {
         for id in &self.ids {
             body[id.clone()].fill_with(|| fastrand::alphanumeric() as u8);
         }
-        let signed = self.endpoint.sign(
-            Draft {
-                body,
-                ..Draft::default()
-            },
-            Timestamp::now(),
-        )?;
+        let signed = self.endpoint.sign(Draft { body, ..Draft::default() }, Timestamp::now())?;
         buffer.clear();
         write!(
             buffer,
@@ -116,10 +92,7 @@ impl<'a> Load<'a> {
 async fn read_response(stream: &mut TcpStream, buffer: &mut Vec<u8>) -> anyhow::Result<u16> {
     buffer.clear();
     loop {
-        ensure!(
-            stream.read_buf(buffer).await? > 0,
-            "the receiver closed a connection"
-        );
+        ensure!(stream.read_buf(buffer).await? > 0, "the receiver closed a connection");
         let mut headers = [httparse::EMPTY_HEADER; 32];
         let mut response = httparse::Response::new(&mut headers);
         let httparse::Status::Complete(head) = response.parse(buffer)? else {

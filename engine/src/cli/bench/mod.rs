@@ -44,14 +44,8 @@ pub async fn run(args: Bench, output: Output) -> anyhow::Result<()> {
         let text = std::env::var("STRIPE_WEBHOOK_SECRET")
             .context("`--against` needs STRIPE_WEBHOOK_SECRET")?;
         let stripe = providers::preset("stripe").expect("it is a preset");
-        let endpoint = Endpoint::new(
-            &stripe,
-            vec![Key {
-                text,
-                expires: None,
-            }],
-            Options::default(),
-        )?;
+        let endpoint =
+            Endpoint::new(&stripe, vec![Key { text, expires: None }], Options::default())?;
         let database =
             scratch::database_at(&scratch::given_url().context("`--against` needs DATABASE_URL")?)?;
         measure(&args, &payload, address, &endpoint, &database).await?
@@ -66,18 +60,11 @@ pub async fn run(args: Bench, output: Output) -> anyhow::Result<()> {
                 &scratch.database()?,
             )
             .await?;
-            Ok(Figures {
-                peak_memory_bytes: scratch.peak_memory(),
-                ..figures
-            })
+            Ok(Figures { peak_memory_bytes: scratch.peak_memory(), ..figures })
         })
         .await?
     };
-    if output.json {
-        json_lines([figures])
-    } else {
-        print(&figures)
-    }
+    if output.json { json_lines([figures]) } else { print(&figures) }
 }
 
 async fn measure(
@@ -133,14 +120,7 @@ async fn count_rows(connection: &mut PgConnection) -> anyhow::Result<i64> {
 }
 
 fn print(figures: &Figures) -> anyhow::Result<()> {
-    let Figures {
-        events,
-        connections,
-        body_bytes,
-        ack_p50_ms,
-        ack_p99_ms,
-        ..
-    } = figures;
+    let Figures { events, connections, body_bytes, ack_p50_ms, ack_p99_ms, .. } = figures;
     let row = |label: &str, text: String| [label.to_owned(), text];
     let rows = [
         row(
@@ -156,10 +136,7 @@ fn print(figures: &Figures) -> anyhow::Result<()> {
         ),
         row(
             "rows",
-            format!(
-                "{} a second, from the first request to the last row",
-                figures.rows_per_second
-            ),
+            format!("{} a second, from the first request to the last row", figures.rows_per_second),
         ),
     ];
     table(

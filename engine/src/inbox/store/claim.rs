@@ -33,12 +33,7 @@ impl Store {
                 lease.truncate(jobs.len());
                 next_due = Some(ask.now);
             }
-            Ok(Claim {
-                lease,
-                jobs,
-                next_due,
-                record,
-            })
+            Ok(Claim { lease, jobs, next_due, record })
         })
     }
 }
@@ -71,11 +66,7 @@ fn choose(
             next_due = Some(due.max(ask.now));
             break;
         }
-        match reader
-            .event(seq)?
-            .delivery(handler)
-            .map(|delivery| &delivery.state)
-        {
+        match reader.event(seq)?.delivery(handler).map(|delivery| &delivery.state) {
             Some(State::Pending(pending)) if pending.alone && ask.loner => {
                 return Ok((vec![seq], Some(ask.now)));
             }
@@ -113,16 +104,8 @@ fn load(reader: &Reader, handler: &str, seqs: &[Seq], budget: usize) -> Result<V
                 Arc::new(request)
             }
         };
-        let delivery = event
-            .delivery(handler)
-            .ok_or(InboxError::Damaged("queue"))?
-            .clone();
-        jobs.push(Job {
-            seq,
-            event,
-            delivery,
-            request,
-        });
+        let delivery = event.delivery(handler).ok_or(InboxError::Damaged("queue"))?.clone();
+        jobs.push(Job { seq, event, delivery, request });
     }
     Ok(jobs)
 }

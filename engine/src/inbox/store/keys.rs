@@ -36,11 +36,7 @@ impl RecentKeys {
             let (seq, event) = found?;
             keys.extend(keys_of(seq, &event).map(|key| (key, seq)));
         }
-        Ok(Self {
-            keys: keys.into_iter().collect(),
-            cursor: (0, 0),
-            sweep_covers: head.next_seq,
-        })
+        Ok(Self { keys: keys.into_iter().collect(), cursor: (0, 0), sweep_covers: head.next_seq })
     }
 
     pub fn get(&self, key: Key) -> Option<Seq> {
@@ -52,10 +48,7 @@ impl RecentKeys {
     }
 
     pub fn with_id(&self, id: &str) -> Vec<Seq> {
-        self.keys
-            .range(keys_with_id(id))
-            .map(|(_, &seq)| seq)
-            .collect()
+        self.keys.range(keys_with_id(id)).map(|(_, &seq)| seq).collect()
     }
 
     /// Writes the next stretch of keys, if memory holds too many, and returns them.
@@ -107,8 +100,5 @@ pub fn keys_with_id(id: &str) -> RangeInclusive<Key> {
 fn keys_of(seq: Seq, event: &Event) -> impl Iterator<Item = Key> {
     let by_id = DedupKey::of(&event.id);
     let by_id = (by_id != event.key).then(|| (u128::from_be_bytes(by_id.0), seq));
-    event
-        .dedup_keys()
-        .map(|key| in_source(key, &event.source))
-        .chain(by_id)
+    event.dedup_keys().map(|key| in_source(key, &event.source)).chain(by_id)
 }

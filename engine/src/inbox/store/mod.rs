@@ -69,13 +69,7 @@ impl Store {
         let database =
             redb::Builder::new().create_with_backend(redb::backends::FileBackend::new(file))?;
         let transaction = database.begin_write()?;
-        tables::create(
-            &transaction,
-            &Head {
-                id: fastrand::u64(..),
-                ..Head::default()
-            },
-        )?;
+        tables::create(&transaction, &Head { id: fastrand::u64(..), ..Head::default() })?;
         transaction.commit()?;
         database.close()?;
         std::fs::rename(draft, &self.path)?;
@@ -94,11 +88,7 @@ impl Store {
             .create_with_backend(faults::disk(file))?;
         let found = tables::format(&database.begin_read()?)?;
         if found > FORMAT {
-            return Err(InboxError::NewerFormat {
-                path: self.path.clone(),
-                found,
-                known: FORMAT,
-            });
+            return Err(InboxError::NewerFormat { path: self.path.clone(), found, known: FORMAT });
         }
         *self.recent.lock() = RecentKeys::recover(&Reader::new(&database)?)?;
         *slot = Some(database);
@@ -109,11 +99,7 @@ impl Store {
     pub fn close(&self) -> Result<()> {
         self.closed.store(true, Ordering::Release);
         self.sound.store(false, Ordering::Release);
-        Ok(self
-            .database
-            .write()
-            .take()
-            .map_or(Ok(()), Database::close)?)
+        Ok(self.database.write().take().map_or(Ok(()), Database::close)?)
     }
 
     pub fn id(&self) -> u64 {

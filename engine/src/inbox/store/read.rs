@@ -63,16 +63,12 @@ impl Reader {
     pub fn module(&self, version: Version) -> Result<Vec<u8>> {
         let modules = self.transaction.open_table(tables::MODULES)?;
         let module = tables::blob(&modules, u64::from_be_bytes(version.0))?;
-        (Version::of(&module) == version)
-            .then_some(module)
-            .ok_or(InboxError::Damaged("module"))
+        (Version::of(&module) == version).then_some(module).ok_or(InboxError::Damaged("module"))
     }
 
     pub(super) fn handler(&self, name: &str) -> Result<HandlerRecord> {
         let handlers = self.transaction.open_table(tables::HANDLERS)?;
-        let record = handlers
-            .get(name)?
-            .map(|bytes| decode("handler", bytes.value()));
+        let record = handlers.get(name)?.map(|bytes| decode("handler", bytes.value()));
         Ok(record.transpose()?.unwrap_or_default())
     }
 
@@ -97,14 +93,8 @@ impl Reader {
 
     fn backlog(&self, handler: &str, record: HandlerRecord) -> Result<Backlog> {
         let first = |queue| self.queued(queue, handler, 0..Seq::MAX)?.next().transpose();
-        let oldest = first(Queue::Arrivals)?
-            .into_iter()
-            .chain(first(Queue::Delayed)?)
-            .min();
-        let oldest = oldest
-            .map(|seq| self.event(seq))
-            .transpose()?
-            .map(|event| event.received_at);
+        let oldest = first(Queue::Arrivals)?.into_iter().chain(first(Queue::Delayed)?).min();
+        let oldest = oldest.map(|seq| self.event(seq)).transpose()?.map(|event| event.received_at);
         let mut blockers = Vec::new();
         for seq in tables::first_of_each_blocker(&self.queues, handler)? {
             if let Some(State::Pending(pending)) =
@@ -113,26 +103,16 @@ impl Reader {
                 blockers.extend(pending.blocked_by.clone());
             }
         }
-        Ok(Backlog {
-            record,
-            oldest,
-            blockers,
-        })
+        Ok(Backlog { record, oldest, blockers })
     }
 
     pub(super) fn find(&self, id: &str, recent: Vec<Seq>) -> Result<Vec<(Seq, Event)>> {
         let committed_below = self.head()?.next_seq;
         let mut seqs = BTreeSet::from_iter(recent);
-        for entry in self
-            .transaction
-            .open_table(tables::KEYS)?
-            .range(keys_with_id(id))?
-        {
+        for entry in self.transaction.open_table(tables::KEYS)?.range(keys_with_id(id))? {
             seqs.insert(entry?.1.value());
         }
-        seqs.range(..committed_below)
-            .map(|&seq| Ok((seq, self.event(seq)?)))
-            .collect()
+        seqs.range(..committed_below).map(|&seq| Ok((seq, self.event(seq)?))).collect()
     }
 
     pub fn search(
@@ -168,9 +148,8 @@ impl Reader {
             }
         };
         let mut seqs = BTreeSet::new();
-        for (&queue, owner) in queues
-            .iter()
-            .flat_map(|queue| owners.iter().map(move |it| (queue, it)))
+        for (&queue, owner) in
+            queues.iter().flat_map(|queue| owners.iter().map(move |it| (queue, it)))
         {
             for seq in self.queued(queue, owner, 0..before)?.rev().take(PAGE) {
                 seqs.insert(seq?);
@@ -180,10 +159,8 @@ impl Reader {
     }
 
     pub(super) fn dead_page(&self, handler: &str, from: Seq) -> Result<Page<Seq>> {
-        let seqs: Vec<Seq> = self
-            .queued(Queue::Dead, handler, from..Seq::MAX)?
-            .take(PAGE)
-            .collect::<Result<_>>()?;
+        let seqs: Vec<Seq> =
+            self.queued(Queue::Dead, handler, from..Seq::MAX)?.take(PAGE).collect::<Result<_>>()?;
         let next = seqs.get(PAGE - 1).map(|last| last + 1);
         Ok((seqs, next))
     }
@@ -192,11 +169,7 @@ impl Reader {
         let (mut seqs, mut next) = (Vec::new(), None);
         for found in self.events_from(from)?.take(PAGE) {
             let (seq, event) = found?;
-            if event
-                .deliveries
-                .iter()
-                .any(|delivery| which.includes(delivery))
-            {
+            if event.deliveries.iter().any(|delivery| which.includes(delivery)) {
                 seqs.push(seq);
             }
             next = Some(seq + 1);
@@ -212,9 +185,6 @@ impl Reader {
         seqs: std::ops::Range<Seq>,
     ) -> Result<impl DoubleEndedIterator<Item = Result<Seq>>> {
         let places = queue.place(owner, 0, seqs.start)..queue.place(owner, 0, seqs.end);
-        Ok(self
-            .queues
-            .range(places)?
-            .map(|entry| Ok(entry?.0.value().3)))
+        Ok(self.queues.range(places)?.map(|entry| Ok(entry?.0.value().3)))
     }
 }

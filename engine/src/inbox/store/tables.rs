@@ -75,17 +75,13 @@ pub fn places(seq: Seq, delivery: &Delivery) -> impl Iterator<Item = Place> + Cl
         State::Done(_) | State::Skipped(_) => [None; 3],
         State::Dead => [place(Queue::Dead, 0), None, None],
         State::Pending(pending) => {
-            let blocked = pending
-                .blocked_by
-                .as_ref()
-                .and_then(|by| place(Queue::Blocked, hash(by)));
+            let blocked =
+                pending.blocked_by.as_ref().and_then(|by| place(Queue::Blocked, hash(by)));
             match pending.turn {
                 Turn::Arrival => [place(Queue::Arrivals, 0), None, None],
-                Turn::At(due) => [
-                    place(Queue::Delayed, 0),
-                    place(Queue::Timers, due.millis()),
-                    blocked,
-                ],
+                Turn::At(due) => {
+                    [place(Queue::Delayed, 0), place(Queue::Timers, due.millis()), blocked]
+                }
                 Turn::Unblocked => [place(Queue::Delayed, 0), None, blocked],
             }
         }
@@ -131,31 +127,16 @@ pub fn create(transaction: &WriteTransaction, head: &Head) -> Result<()> {
 
 pub fn format(transaction: &ReadTransaction) -> Result<u32> {
     let meta = transaction.open_table(META)?;
-    let bytes = meta
-        .get("format")?
-        .and_then(|bytes| bytes.value().try_into().ok());
-    bytes
-        .map(u32::from_be_bytes)
-        .ok_or(InboxError::Damaged("format"))
+    let bytes = meta.get("format")?.and_then(|bytes| bytes.value().try_into().ok());
+    bytes.map(u32::from_be_bytes).ok_or(InboxError::Damaged("format"))
 }
 
 pub fn head(meta: &impl ReadableTable<&'static str, &'static [u8]>) -> Result<Head> {
-    decode(
-        "head",
-        meta.get("head")?
-            .ok_or(InboxError::Damaged("head"))?
-            .value(),
-    )
+    decode("head", meta.get("head")?.ok_or(InboxError::Damaged("head"))?.value())
 }
 
 pub fn event(events: &impl ReadableTable<Seq, &'static [u8]>, seq: Seq) -> Result<Event> {
-    decode(
-        "event",
-        events
-            .get(seq)?
-            .ok_or(InboxError::Damaged("queue"))?
-            .value(),
-    )
+    decode("event", events.get(seq)?.ok_or(InboxError::Damaged("queue"))?.value())
 }
 
 pub fn encode(record: &impl Serialize) -> Vec<u8> {

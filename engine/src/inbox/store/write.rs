@@ -60,10 +60,7 @@ impl<'t> Writer<'t> {
         for (name, record) in &self.records {
             self.handlers.insert(&**name, &*encode(record))?;
         }
-        let indexed = self
-            .recent
-            .lock()
-            .sweep(&mut self.keys, &mut self.head, self.added)?;
+        let indexed = self.recent.lock().sweep(&mut self.keys, &mut self.head, self.added)?;
         self.meta.insert("head", &*encode(&self.head))?;
         Ok(indexed)
     }
@@ -86,10 +83,7 @@ impl<'t> Writer<'t> {
 
     pub fn settle(&mut self, lease: &Lease, settled: Settled) -> Result<()> {
         for (seq, delivery) in settled.deliveries {
-            assert!(
-                lease.seqs.binary_search(&seq).is_ok(),
-                "only a lease's holder may settle"
-            );
+            assert!(lease.seqs.binary_search(&seq).is_ok(), "only a lease's holder may settle");
             self.edit(seq, |event| {
                 let mut stored = event.deliveries.iter_mut();
                 if let Some(stored) = stored.find(|stored| stored.handler == lease.handler) {
@@ -98,9 +92,7 @@ impl<'t> Writer<'t> {
             })?;
         }
         if let Some(mark) = settled.mark {
-            self.handler(&lease.handler)?
-                .marks
-                .insert(mark.lane, mark.serial);
+            self.handler(&lease.handler)?.marks.insert(mark.lane, mark.serial);
         }
         Ok(())
     }
@@ -109,10 +101,8 @@ impl<'t> Writer<'t> {
         let (now, mut count) = (Moment::now(), 0);
         for &seq in seqs {
             self.edit(seq, |event| {
-                for delivery in event
-                    .deliveries
-                    .iter_mut()
-                    .filter(|delivery| which.includes(delivery))
+                for delivery in
+                    event.deliveries.iter_mut().filter(|delivery| which.includes(delivery))
                 {
                     delivery.requeue(now);
                     count += 1;
@@ -136,8 +126,7 @@ impl<'t> Writer<'t> {
                 let range = Queue::Blocked.place(handler, rank, from)
                     ..=Queue::Blocked.place(handler, rank, Seq::MAX);
                 let page = self.queues.range(range)?.take(PAGE);
-                page.map(|entry| Ok(entry?.0.value().3))
-                    .collect::<Result<_>>()?
+                page.map(|entry| Ok(entry?.0.value().3)).collect::<Result<_>>()?
             }
         };
         let now = Moment::now();
@@ -196,10 +185,8 @@ impl<'t> Writer<'t> {
         Ok(match self.records.entry(name.clone()) {
             Entry::Occupied(loaded) => loaded.into_mut(),
             Entry::Vacant(slot) => {
-                let stored = self
-                    .handlers
-                    .get(&**name)?
-                    .map(|bytes| decode("handler", bytes.value()));
+                let stored =
+                    self.handlers.get(&**name)?.map(|bytes| decode("handler", bytes.value()));
                 slot.insert(stored.transpose()?.unwrap_or_default())
             }
         })
@@ -216,10 +203,7 @@ impl<'t> Writer<'t> {
     }
 
     fn every_record(&mut self) -> Result<impl Iterator<Item = &HandlerRecord>> {
-        let names = self
-            .handlers
-            .iter()?
-            .map(|entry| Ok(Name::from(entry?.0.value())));
+        let names = self.handlers.iter()?.map(|entry| Ok(Name::from(entry?.0.value())));
         for name in names.collect::<Result<Vec<_>>>()? {
             self.handler(&name)?;
         }

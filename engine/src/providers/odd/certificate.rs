@@ -27,37 +27,24 @@ impl Certificate {
     pub fn from_pem(pem: &[u8]) -> Result<Self, SetupError> {
         let read = || {
             let der = CertificateDer::from_pem_slice(pem).ok()?;
-            let key = webpki::anchor_from_trusted_cert(&der)
-                .ok()?
-                .subject_public_key_info;
-            Some(
-                key.strip_prefix(RSA_HEADER)?
-                    .get(BIT_STRING_REST..)?
-                    .to_vec(),
-            )
+            let key = webpki::anchor_from_trusted_cert(&der).ok()?.subject_public_key_info;
+            Some(key.strip_prefix(RSA_HEADER)?.get(BIT_STRING_REST..)?.to_vec())
         };
-        read()
-            .map(|rsa_key| Self { rsa_key })
-            .ok_or(SetupError::BadCertificate)
+        read().map(|rsa_key| Self { rsa_key }).ok_or(SetupError::BadCertificate)
     }
 }
 
 /// What follows `https://host/`, if the URL starts exactly so. That leaves no room for a user or
 /// a port, and nothing for two URL parsers to disagree about.
 pub fn path_on<'a>(url: &'a str, host: &str) -> Option<&'a str> {
-    let path = url
-        .strip_prefix("https://")?
-        .strip_prefix(host)?
-        .strip_prefix('/')?;
+    let path = url.strip_prefix("https://")?.strip_prefix(host)?.strip_prefix('/')?;
     (url.len() <= MAX_URL && path.bytes().all(|byte| byte.is_ascii_graphic())).then_some(path)
 }
 
 /// Whether `name` is one path segment, with no query and no escapes.
 pub fn is_file_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
 }
 
 /// Checks a signature against the pinned certificates if there are any, else the fetched one.

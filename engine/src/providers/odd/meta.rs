@@ -10,12 +10,8 @@ use crate::providers::json;
 use crate::providers::scope::Scope;
 
 /// The members that hold updates, at each depth. All but `value` are lists.
-const LEVELS: [&[&str]; 4] = [
-    &["entry"],
-    &["changes", "messaging", "standby"],
-    &["value"],
-    &["messages", "statuses"],
-];
+const LEVELS: [&[&str]; 4] =
+    [&["entry"], &["changes", "messaging", "standby"], &["value"], &["messages", "statuses"]];
 
 /// Pointers that tell, with no second pass, whether a body may hold more than one update.
 pub const SECOND_UPDATES: [&str; 10] = [
@@ -41,22 +37,14 @@ struct Splitter {
 /// The envelopes end to end, and the place of each. `None` means that the body is one event.
 pub fn split(scope: Scope<'_, '_>) -> Option<(String, Vec<Range<usize>>)> {
     let (seconds, firsts) = SECOND_UPDATES.split_at(6);
-    let count = |pointers: &[&str]| {
-        pointers
-            .iter()
-            .filter_map(|pointer| scope.raw(pointer))
-            .count()
-    };
+    let count =
+        |pointers: &[&str]| pointers.iter().filter_map(|pointer| scope.raw(pointer)).count();
     let beside_changes = count(&firsts[2..]) > 0 && scope.raw("/entry/0/changes/0/field").is_some();
     if count(seconds) == 0 && count(firsts) < 2 && !beside_changes {
         return None;
     }
     let body = &scope.document()?.text;
-    let mut splitter = Splitter {
-        text: String::new(),
-        spans: Vec::new(),
-        limit: body.len() * 8,
-    };
+    let mut splitter = Splitter { text: String::new(), spans: Vec::new(), limit: body.len() * 8 };
     splitter.descend(body, &LEVELS, "", "")?;
     Some((splitter.text, splitter.spans))
 }
@@ -81,23 +69,14 @@ impl Splitter {
         if branches.is_empty() {
             return self.emit(before, value, after);
         }
-        let contacts = if deeper.is_empty() {
-            take_contacts(&mut others)
-        } else {
-            HashMap::new()
-        };
+        let contacts = if deeper.is_empty() { take_contacts(&mut others) } else { HashMap::new() };
         let mut shared = format!("{before}{{");
         for (name, raw) in others {
             shared.extend([&json::quote(&name), ":", raw, ","]);
         }
         for (name, raw) in branches {
             if name == "value" {
-                self.descend(
-                    raw,
-                    deeper,
-                    &format!("{shared}\"value\":"),
-                    &format!("}}{after}"),
-                )?;
+                self.descend(raw, deeper, &format!("{shared}\"value\":"), &format!("}}{after}"))?;
                 continue;
             }
             for element in json::elements(raw) {

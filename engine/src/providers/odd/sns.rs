@@ -23,23 +23,10 @@ pub const POINTERS: [&str; 10] = [
     "/SignatureVersion",
     "/SigningCertURL",
 ];
-const NOTIFICATION: &[&str] = &[
-    "/Message",
-    "/MessageId",
-    "/Subject",
-    "/Timestamp",
-    "/TopicArn",
-    "/Type",
-];
-const CONFIRMATION: &[&str] = &[
-    "/Message",
-    "/MessageId",
-    "/SubscribeURL",
-    "/Timestamp",
-    "/Token",
-    "/TopicArn",
-    "/Type",
-];
+const NOTIFICATION: &[&str] =
+    &["/Message", "/MessageId", "/Subject", "/Timestamp", "/TopicArn", "/Type"];
+const CONFIRMATION: &[&str] =
+    &["/Message", "/MessageId", "/SubscribeURL", "/Timestamp", "/Token", "/TopicArn", "/Type"];
 /// Room for the largest message with every character escaped.
 const MAX_BODY: usize = 8 << 20;
 
@@ -70,17 +57,11 @@ fn host(arn: &str) -> Option<String> {
 /// The host of the message's topic, if that is one of the source's.
 fn topic_host(scope: Scope<'_, '_>) -> Result<String, Failure> {
     let topic = scope.scalar("/TopicArn").unwrap_or_default();
-    let known = scope
-        .endpoint
-        .options
-        .topic_arns
-        .iter()
-        .find(|arn| **arn == topic);
+    let known = scope.endpoint.options.topic_arns.iter().find(|arn| **arn == topic);
     known.and_then(|arn| host(arn)).ok_or_else(|| {
         let shown = &topic[..topic.floor_char_boundary(320)];
-        Reason::WrongTopic.because(format!(
-            "the topic {shown:?} is not in `topic_arns`; add it if it is yours"
-        ))
+        Reason::WrongTopic
+            .because(format!("the topic {shown:?} is not in `topic_arns`; add it if it is yours"))
     })
 }
 
@@ -150,14 +131,10 @@ pub fn handshake(scope: Scope<'_, '_>) -> Result<Option<Verdict>, Failure> {
     let host = topic_host(scope)?;
     let url = scope.scalar("/SubscribeURL").unwrap_or_default();
     if certificate::path_on(&url, &host).is_none() {
-        return Err(Reason::UntrustedUrl.because(format!(
-            "SubscribeURL is not on https://{host}, so it was not followed"
-        )));
+        return Err(Reason::UntrustedUrl
+            .because(format!("SubscribeURL is not on https://{host}, so it was not followed")));
     }
-    Ok(Some(Verdict::Handshake {
-        answer: Answer::default(),
-        then_get: Some(url.into()),
-    }))
+    Ok(Some(Verdict::Handshake { answer: Answer::default(), then_get: Some(url.into()) }))
 }
 
 /// The type of the SES notice that a message holds.

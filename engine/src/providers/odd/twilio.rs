@@ -14,13 +14,8 @@ const MAX_FORM_BYTES: usize = 1 << 20;
 const MAX_FORM_FIELDS: usize = 4096;
 
 pub fn hash(request: &Request<'_>) -> Result<Hash, Failure> {
-    let settings = request
-        .header("x-twilio-webhooks-signature-settings")
-        .unwrap_or_default();
-    match settings
-        .split(',')
-        .find_map(|entry| entry.trim().strip_prefix("algorithm="))
-    {
+    let settings = request.header("x-twilio-webhooks-signature-settings").unwrap_or_default();
+    match settings.split(',').find_map(|entry| entry.trim().strip_prefix("algorithm=")) {
         None | Some("HMAC_SHA1") => Ok(Hash::Sha1),
         Some("HMAC_SHA256") => Ok(Hash::Sha256),
         Some(_) => Err(Reason::MalformedSignature
@@ -68,8 +63,5 @@ pub fn signed_fields(scope: Scope<'_, '_>) -> Result<String, Failure> {
 /// A GET has its fields in the query, which is signed, and so is read as the form.
 pub fn as_form<'a>(request: &Request<'a>) -> Request<'a> {
     const HEADERS: &[(&str, &[u8])] = &[("content-type", form::URL_ENCODED.as_bytes())];
-    Request {
-        headers: HEADERS,
-        ..*request
-    }
+    Request { headers: HEADERS, ..*request }
 }

@@ -12,11 +12,8 @@ fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
 
 /// The same event, signed while compressed and signed before compression.
 fn compressed(endpoint: &Endpoint, text: &str) -> [Post; 2] {
-    [
-        Post::signed(endpoint, gzip(text)),
-        Post::signed(endpoint, text).body(gzip(text)),
-    ]
-    .map(|post| post.header("content-encoding", "gzip"))
+    [Post::signed(endpoint, gzip(text)), Post::signed(endpoint, text).body(gzip(text))]
+        .map(|post| post.header("content-encoding", "gzip"))
 }
 
 #[test]
@@ -44,10 +41,7 @@ fn a_payload_form_becomes_its_json_and_any_other_an_object() {
     assert_eq!(post.json(&github), [r#"{"action":"a b"}"#]);
     assert_eq!(post.event(&github).kind, "thing.a b");
     let post = Post::signed_as(&github, FORM, "b=2&a=%22&b=1&c=%E9");
-    assert_eq!(
-        post.json(&github),
-        ["{\"a\":\"\\\"\",\"b\":[\"2\",\"1\"],\"c\":\"\u{fffd}\"}"]
-    );
+    assert_eq!(post.json(&github), ["{\"a\":\"\\\"\",\"b\":[\"2\",\"1\"],\"c\":\"\u{fffd}\"}"]);
 }
 
 #[test]
@@ -61,11 +55,7 @@ fn multipart_mail_is_verified_from_its_fields_and_its_files_stay_in_the_body() {
         ("\"file\"; filename=\"a;b.bin\"", b"\xff\r\n\0"),
         ("signature", mac.as_bytes()),
     ] {
-        write!(
-            body,
-            "--edge\r\nContent-Disposition: form-data; name={name}\r\n\r\n"
-        )
-        .unwrap();
+        write!(body, "--edge\r\nContent-Disposition: form-data; name={name}\r\n\r\n").unwrap();
         body.extend([value, b"\r\n"].concat());
     }
     body.extend(b"--edge--\r\n");
@@ -91,10 +81,7 @@ fn an_authentic_body_that_cannot_be_parsed_is_one_event_named_by_its_content() {
     ];
     let ids = bodies.map(|body| {
         let event = Post::signed(&stripe, body).event(&stripe);
-        assert_eq!(
-            (event.json, event.kind.as_str()),
-            (JsonAt::Nowhere, "unknown")
-        );
+        assert_eq!((event.json, event.kind.as_str()), (JsonAt::Nowhere, "unknown"));
         event.id
     });
     assert_eq!(std::collections::BTreeSet::from(ids).len(), bodies.len());
@@ -104,18 +91,10 @@ fn an_authentic_body_that_cannot_be_parsed_is_one_event_named_by_its_content() {
 fn awkward_json_still_gives_up_its_id_and_type() {
     let stripe = source("stripe");
     let deep = "[".repeat(200_000) + &"]".repeat(200_000);
-    for value in [
-        r#""x\u0000y\ud83d""#,
-        r#"{"\ud83d":1,"object":"\udc00"}"#,
-        "1e999",
-        &deep,
-    ] {
+    for value in [r#""x\u0000y\ud83d""#, r#"{"\ud83d":1,"object":"\udc00"}"#, "1e999", &deep] {
         let body = format!(r#"{{"data":{value},"\u0069d":"evt_1","type":"a\u0000\ud83d"}}"#);
         let event = Post::signed(&stripe, &body).event(&stripe);
-        assert_eq!(
-            (event.id.as_str(), event.kind.as_str()),
-            ("evt_1", "a?\u{fffd}")
-        );
+        assert_eq!((event.id.as_str(), event.kind.as_str()), ("evt_1", "a?\u{fffd}"));
         assert_eq!(event.json, JsonAt::Body(0..body.len()));
     }
 }
@@ -141,9 +120,8 @@ fn the_walker_and_serde_json_agree_on_what_is_json() {
     ];
     let pointers = json::Pointers::new(["/a/a", "/0/a", "/a/1"]);
     for _ in 0..50_000 {
-        let text: String = (0..random.usize(..8))
-            .map(|_| tokens[random.usize(..tokens.len())])
-            .collect();
+        let text: String =
+            (0..random.usize(..8)).map(|_| tokens[random.usize(..tokens.len())]).collect();
         let valid = serde_json::from_str::<serde_json::Value>(&text).is_ok();
         assert_eq!(pointers.pick(&text).is_some(), valid, "{text}");
     }
@@ -154,13 +132,9 @@ fn our_form_reader_agrees_with_the_standard_one() {
     let mut random = fastrand::Rng::with_seed(3);
     let alphabet = b"&=+%%2bC3A9z\xe9";
     for _ in 0..20_000 {
-        let body: Vec<_> = (0..random.usize(..12))
-            .map(|_| alphabet[random.usize(..alphabet.len())])
-            .collect();
-        assert!(
-            form::pairs(&body).eq(form_urlencoded::parse(&body)),
-            "{body:?}"
-        );
+        let body: Vec<_> =
+            (0..random.usize(..12)).map(|_| alphabet[random.usize(..alphabet.len())]).collect();
+        assert!(form::pairs(&body).eq(form_urlencoded::parse(&body)), "{body:?}");
     }
 }
 
@@ -169,18 +143,10 @@ fn gzip_may_be_signed_either_way_unless_the_source_says_which() {
     let (stripe, text) = (source("stripe"), r#"{"id":"evt_1"}"#);
     let [outer, inner] = compressed(&stripe, text);
     assert_eq!([outer.json(&stripe), inner.json(&stripe)], [[text], [text]]);
-    for (gzip_signed, good, bad) in [
-        (GzipSigned::Compressed, &outer, &inner),
-        (GzipSigned::Decompressed, &inner, &outer),
-    ] {
-        let strict = source_with(
-            "stripe",
-            SECRET,
-            Options {
-                gzip_signed,
-                ..options()
-            },
-        );
+    for (gzip_signed, good, bad) in
+        [(GzipSigned::Compressed, &outer, &inner), (GzipSigned::Decompressed, &inner, &outer)]
+    {
+        let strict = source_with("stripe", SECRET, Options { gzip_signed, ..options() });
         good.accepted(&strict);
         assert_eq!(bad.refused(&strict).reason, "wrong_signature");
     }
@@ -189,27 +155,11 @@ fn gzip_may_be_signed_either_way_unless_the_source_says_which() {
 #[test]
 fn gzip_expands_up_to_the_limit_and_no_further() {
     let text = format!("\"{}\"", "a".repeat(1 << 20));
-    let limited = |max_body| {
-        source_with(
-            "stripe",
-            SECRET,
-            Options {
-                max_body,
-                ..options()
-            },
-        )
-    };
+    let limited = |max_body| source_with("stripe", SECRET, Options { max_body, ..options() });
     for post in compressed(&source("stripe"), &text) {
-        assert_eq!(
-            post.accepted(&limited(text.len())).derived.len(),
-            text.len()
-        );
+        assert_eq!(post.accepted(&limited(text.len())).derived.len(), text.len());
         assert_eq!(post.refused(&limited(text.len() - 1)).status, 413);
-        assert_eq!(
-            post.refused(&source_with("stripe", "other", options()))
-                .status,
-            401
-        );
+        assert_eq!(post.refused(&source_with("stripe", "other", options())).status, 401);
     }
 }
 
@@ -227,11 +177,6 @@ fn fields_in_a_gzip_comment_prove_nothing_about_its_content() {
     let captured = Post::signed_as(&mailgun, FORM, "a=1");
     let builder = flate2::GzBuilder::new().comment([&captured.body[..], b"&"].concat());
     let mut encoder = builder.write(Vec::new(), flate2::Compression::fast());
-    encoder
-        .write_all(b"timestamp=1800000000&token=new")
-        .unwrap();
-    captured
-        .body(encoder.finish().unwrap())
-        .header("content-encoding", "gzip")
-        .refused(&mailgun);
+    encoder.write_all(b"timestamp=1800000000&token=new").unwrap();
+    captured.body(encoder.finish().unwrap()).header("content-encoding", "gzip").refused(&mailgun);
 }

@@ -13,9 +13,7 @@ fn a_token_may_come_in_a_header_or_the_query_and_is_a_credential() {
     let header =
         custom("[[auth]]\nscheme = 'token'\nsignature = '{header:X-Key}'\nprefix = 'Bearer '")
             .unwrap();
-    Post::new("{}")
-        .header("x-key", &format!("bearer {SECRET}"))
-        .accepted(&header);
+    Post::new("{}").header("x-key", &format!("bearer {SECRET}")).accepted(&header);
     assert!(header.is_credential("x-key") && header.is_credential("cookie"));
     assert!(!source("stripe").is_credential("stripe-signature"));
     let query = custom("[[auth]]\nscheme = 'token'\nsignature = '{query:key}'").unwrap();
@@ -30,13 +28,8 @@ fn a_mistake_in_the_toml_is_reported_at_its_line() {
         ("signed = ['{body']", "unmatched brace"),
         ("tolerance = 'soon'", "\"5m\""),
     ] {
-        let error = toml::from_str::<Provider>(&format!("{HMAC}{line}"))
-            .unwrap_err()
-            .to_string();
-        assert!(
-            error.contains("line 4") && error.contains(wanted),
-            "{error}"
-        );
+        let error = toml::from_str::<Provider>(&format!("{HMAC}{line}")).unwrap_err().to_string();
+        assert!(error.contains("line 4") && error.contains(wanted), "{error}");
     }
 }
 
@@ -67,14 +60,8 @@ fn a_definition_that_would_lose_or_admit_events_is_refused() {
 #[test]
 fn a_source_is_open_to_anyone_only_when_it_says_so() {
     let github = preset("github").unwrap();
-    let open = || Options {
-        unauthenticated: true,
-        ..options()
-    };
-    assert!(matches!(
-        Endpoint::new(&github, vec![], options()),
-        Err(SetupError::NoSecret)
-    ));
+    let open = || Options { unauthenticated: true, ..options() };
+    assert!(matches!(Endpoint::new(&github, vec![], options()), Err(SetupError::NoSecret)));
     assert!(matches!(
         Endpoint::new(&github, vec![key(SECRET)], open()),
         Err(SetupError::UnusedSecrets)

@@ -32,43 +32,20 @@ fn row(name: &str) -> String {
         ("`public_url`", any(&|auth| auth.signs(&Field::Url))),
         ("`topic_arns`", any(&|auth| auth.scheme == Scheme::Sns)),
         ("`webhook_id`", any(&|auth| auth.scheme == Scheme::Paypal)),
-        (
-            "`verify_token`",
-            provider
-                .handshake
-                .iter()
-                .any(|reply| reply.verify_token.is_some()),
-        ),
+        ("`verify_token`", provider.handshake.iter().any(|reply| reply.verify_token.is_some())),
     ];
-    let tolerances = provider
-        .auth
-        .iter()
-        .filter_map(|auth| match auth.tolerance? {
-            Tolerance::Within(time) => Some(humantime::format_duration(time).to_string()),
-            Tolerance::Off => None,
-        });
+    let tolerances = provider.auth.iter().filter_map(|auth| match auth.tolerance? {
+        Tolerance::Within(time) => Some(humantime::format_duration(time).to_string()),
+        Tolerance::Off => None,
+    });
     let show = |template: &Option<Template>, otherwise: &str| {
-        let text = template
-            .as_ref()
-            .map_or(otherwise.into(), ToString::to_string);
+        let text = template.as_ref().map_or(otherwise.into(), ToString::to_string);
         text.replace('|', "\\|").replace("/entry/0/changes/0", "…")
     };
     let cells = [
         format!("`{name}`"),
-        list(
-            provider
-                .auth
-                .iter()
-                .map(|auth| scheme(auth).into())
-                .collect(),
-        ),
-        list(
-            needs
-                .into_iter()
-                .filter(|need| need.1)
-                .map(|need| need.0.into())
-                .collect(),
-        ),
+        list(provider.auth.iter().map(|auth| scheme(auth).into()).collect()),
+        list(needs.into_iter().filter(|need| need.1).map(|need| need.0.into()).collect()),
         list(tolerances.collect()),
         show(&provider.id, "content"),
         show(&provider.kind, ""),
@@ -109,14 +86,6 @@ fn the_example_provider_accepts_the_request_that_the_page_describes() {
         Post::new(body).header("acme-signature", &format!("t=1800000000,s={mac}"))
     };
     let event = post(r#"{"id":1,"topic":"order","action":"paid"}"#).event(&acme);
-    assert_eq!(
-        (event.id.as_str(), event.kind.as_str()),
-        ("1", "order.paid")
-    );
-    assert_eq!(
-        post(r#"{"topic":"verify","challenge":"c"}"#)
-            .handshake(&acme)
-            .body,
-        "c"
-    );
+    assert_eq!((event.id.as_str(), event.kind.as_str()), ("1", "order.paid"));
+    assert_eq!(post(r#"{"topic":"verify","challenge":"c"}"#).handshake(&acme).body, "c");
 }

@@ -19,17 +19,11 @@ const FORM: &str = "application/x-www-form-urlencoded";
 const SECRET: &str = "00112233445566778899aabbccddeeff";
 
 fn key(text: &str) -> Key {
-    Key {
-        text: text.into(),
-        expires: None,
-    }
+    Key { text: text.into(), expires: None }
 }
 
 fn options() -> Options {
-    Options {
-        public_url: Some(URL.into()),
-        ..Options::default()
-    }
+    Options { public_url: Some(URL.into()), ..Options::default() }
 }
 
 fn source_with(provider: &str, secret: &str, options: Options) -> Endpoint {
@@ -57,11 +51,7 @@ struct Post {
 
 impl Post {
     fn new(body: impl AsRef<[u8]>) -> Self {
-        Self {
-            path: "/in".into(),
-            ..Self::default()
-        }
-        .body(body)
+        Self { path: "/in".into(), ..Self::default() }.body(body)
     }
 
     fn signed(endpoint: &Endpoint, body: impl AsRef<[u8]>) -> Self {
@@ -76,16 +66,8 @@ impl Post {
             id: Some("id-1".into()),
             content_type: Some(content_type.into()),
         };
-        let Signed {
-            query,
-            headers,
-            body,
-        } = endpoint.sign(draft, NOW).unwrap();
-        Self {
-            query,
-            headers,
-            ..Self::new(body)
-        }
+        let Signed { query, headers, body } = endpoint.sign(draft, NOW).unwrap();
+        Self { query, headers, ..Self::new(body) }
     }
 
     fn header(mut self, name: &str, value: &str) -> Self {
@@ -95,19 +77,11 @@ impl Post {
     }
 
     fn get(&self, name: &str) -> String {
-        self.headers
-            .iter()
-            .find(|(key, _)| key == name)
-            .unwrap()
-            .1
-            .clone()
+        self.headers.iter().find(|(key, _)| key == name).unwrap().1.clone()
     }
 
     fn body(self, body: impl AsRef<[u8]>) -> Self {
-        Self {
-            body: body.as_ref().into(),
-            ..self
-        }
+        Self { body: body.as_ref().into(), ..self }
     }
 
     fn replace(self, from: &str, to: &str) -> Self {
@@ -118,9 +92,8 @@ impl Post {
 
     fn verdict_at(&self, endpoint: &Endpoint, now: Timestamp) -> Verdict {
         let headers = self.headers.iter();
-        let headers: Vec<_> = headers
-            .map(|(name, value)| (name.as_str(), value.as_bytes()))
-            .collect();
+        let headers: Vec<_> =
+            headers.map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
         let request = Request {
             method: self.method.as_deref().unwrap_or("POST"),
             path: &self.path,
@@ -169,9 +142,7 @@ impl Post {
     /// The JSON of each event that has any.
     #[track_caller]
     fn json(&self, endpoint: &Endpoint) -> Vec<String> {
-        let Authentic {
-            events, derived, ..
-        } = self.accepted(endpoint);
+        let Authentic { events, derived, .. } = self.accepted(endpoint);
         let texts = events.into_iter().filter_map(|event| match event.json {
             JsonAt::Nowhere => None,
             JsonAt::Body(span) => Some(str::from_utf8(&self.body[span]).unwrap().into()),

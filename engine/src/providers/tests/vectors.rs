@@ -31,18 +31,10 @@ fn verdict_of(vector: &Value) -> Verdict {
         ..Options::default()
     };
     let certificate = Certificate::from_pem(secret.as_bytes()).ok();
-    let keys = if certificate.is_some() {
-        vec![]
-    } else {
-        vec![key(&secret)]
-    };
+    let keys = if certificate.is_some() { vec![] } else { vec![key(&secret)] };
     let endpoint =
         Endpoint::new(&preset(&text("provider").unwrap()).unwrap(), keys, options).unwrap();
-    let mut post = Post::new(
-        keys::Encoding::Base64
-            .decode(&text("body_base64").unwrap())
-            .unwrap(),
-    );
+    let mut post = Post::new(keys::Encoding::Base64.decode(&text("body_base64").unwrap()).unwrap());
     (post.method, post.query) = (text("method"), query.into());
     for (name, value) in vector["headers"].as_object().unwrap() {
         post = post.header(&name.to_lowercase(), value.as_str().unwrap());
@@ -68,16 +60,11 @@ fn every_vector_gives_its_verdict_ids_types_and_handshake() {
         match verdict_of(&vector) {
             Verdict::Handshake { answer, then_get } => {
                 assert_eq!(handshake["status"], answer.status, "{name}");
-                assert_eq!(
-                    handshake["then_get"].as_str(),
-                    then_get.as_deref(),
-                    "{name}"
-                );
+                assert_eq!(handshake["then_get"].as_str(), then_get.as_deref(), "{name}");
                 match handshake.get("json") {
-                    Some(json) => assert_eq!(
-                        *json,
-                        serde_json::from_slice::<Value>(&answer.body).unwrap()
-                    ),
+                    Some(json) => {
+                        assert_eq!(*json, serde_json::from_slice::<Value>(&answer.body).unwrap());
+                    }
                     None => assert_eq!(answer.body, handshake["body"].as_str().unwrap_or_default()),
                 }
             }
@@ -85,28 +72,17 @@ fn every_vector_gives_its_verdict_ids_types_and_handshake() {
                 assert!(vector["valid"] == true && handshake.is_null(), "{name}");
                 let ids: Vec<_> = events.iter().map(|event| event.id.clone()).collect();
                 let wanted = &vector["event_ids"];
-                assert!(
-                    wanted.is_null() || *wanted == Value::from(ids.clone()),
-                    "{name}: {ids:?}"
-                );
+                assert!(wanted.is_null() || *wanted == Value::from(ids.clone()), "{name}: {ids:?}");
                 let kinds = vector["event_types"].as_array().into_iter().flatten();
-                let subtype = vector["subtype"]
-                    .as_str()
-                    .filter(|_| vector["provider"] != "gitlab");
+                let subtype = vector["subtype"].as_str().filter(|_| vector["provider"] != "gitlab");
                 for (kind, event) in kinds.zip(&events) {
                     let parts: Vec<_> = kind.as_str().into_iter().chain(subtype).collect();
                     assert_eq!(event.kind, parts.join("."), "{name}");
                 }
             }
             Verdict::Refused(refusal) => {
-                assert!(
-                    vector["valid"] == false && handshake.is_null(),
-                    "{name}: {refusal:?}"
-                );
-                assert!(
-                    !refusal.detail.contains(vector["secret"].as_str().unwrap()),
-                    "{name}"
-                );
+                assert!(vector["valid"] == false && handshake.is_null(), "{name}: {refusal:?}");
+                assert!(!refusal.detail.contains(vector["secret"].as_str().unwrap()), "{name}");
             }
             Verdict::NeedsCertificate(url) => panic!("{name} asks again for {url}"),
         }
@@ -120,10 +96,7 @@ fn every_corpus_payload_is_accepted_with_its_json_and_type() {
         return;
     };
     let list = |folder: PathBuf| {
-        fs::read_dir(folder)
-            .into_iter()
-            .flatten()
-            .map(|entry| entry.unwrap().path())
+        fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path())
     };
     for provider in ["github", "shopify", "stripe"] {
         let endpoint = source(provider);

@@ -41,11 +41,9 @@ impl Watch {
         let fault = match tokio::time::timeout(self.patience, call).await {
             Ok(Ok(result)) => return Ok(result),
             Ok(Err(error)) => Fault::from(error),
-            Err(_) if self.abandon().await => Fault::new(
-                Class::Slow,
-                "57014",
-                "the statement ran past the time limit",
-            ),
+            Err(_) if self.abandon().await => {
+                Fault::new(Class::Slow, "57014", "the statement ran past the time limit")
+            }
             Err(_) => Fault::outage(format!("no answer within {:?}", self.patience)),
         };
         self.broken |= fault.class == Class::Outage;
@@ -64,18 +62,8 @@ impl Watch {
 
 impl Connection {
     pub(super) fn new(raw: PgConnection, database: Arc<Database>, pooled: bool) -> Self {
-        let watch = Watch {
-            database,
-            patience: SILENCE,
-            backend: None,
-            broken: false,
-        };
-        Self {
-            raw,
-            watch,
-            pooled,
-            builtin_types: HashMap::new(),
-        }
+        let watch = Watch { database, patience: SILENCE, backend: None, broken: false };
+        Self { raw, watch, pooled, builtin_types: HashMap::new() }
     }
 
     pub fn serves(&self, database: &Database) -> bool {
@@ -91,9 +79,7 @@ impl Connection {
 
     /// Runs the engine's own statements, several at once and without parameters.
     pub(super) async fn script(&mut self, sql: impl SqlSafeStr) -> Result<Vec<PgRow>, Fault> {
-        self.watch
-            .over(sqlx::raw_sql(sql).fetch_all(&mut self.raw))
-            .await
+        self.watch.over(sqlx::raw_sql(sql).fetch_all(&mut self.raw)).await
     }
 
     /// Only for use inside a transaction: outside one, a pooler may run it as another client's.

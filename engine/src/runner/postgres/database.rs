@@ -15,7 +15,7 @@ const CONNECT_WITHIN: Duration = Duration::from_secs(5);
 pub struct Database {
     pub name: Name,
     url: String,
-    ways: Vec<PgConnectOptions>,
+    route: url::Route,
     /// Whether a pooler has been seen in front of it.
     pooled: AtomicBool,
 }
@@ -31,7 +31,7 @@ impl Database {
         Ok(Self {
             name,
             url: url.to_owned(),
-            ways: url::parse(url)?,
+            route: url::parse(url)?,
             pooled: AtomicBool::new(false),
         })
     }
@@ -46,9 +46,7 @@ impl Database {
     pub async fn connect_raw(&self, purpose: &str) -> Result<(PgConnection, bool), Fault> {
         match tokio::time::timeout(CONNECT_WITHIN, self.connect_and_inspect(purpose)).await {
             Ok(connected) => connected.map_err(|error| Fault::from(error).into_outage()),
-            Err(_) => Err(Fault::outage(format!(
-                "no connection within {CONNECT_WITHIN:?}"
-            ))),
+            Err(_) => Err(Fault::outage(format!("no connection within {CONNECT_WITHIN:?}"))),
         }
     }
 
@@ -60,12 +58,7 @@ impl Database {
             let mut raw = self.open(|options| options.application_name(&name)).await?;
             let sql =
                 "SELECT reset_val FROM pg_catalog.pg_settings WHERE name = 'application_name'";
-            if sqlx::raw_sql(sql)
-                .fetch_one(&mut raw)
-                .await?
-                .try_get::<&str, _>(0)?
-                == name
-            {
+            if sqlx::raw_sql(sql).fetch_one(&mut raw).await?.try_get::<&str, _>(0)? == name {
                 return Ok((raw, false));
             }
             if !self.pooled.swap(true, Ordering::Relaxed) {
@@ -87,13 +80,18 @@ impl Database {
         adjust: impl Fn(PgConnectOptions) -> PgConnectOptions,
     ) -> sqlx::Result<PgConnection> {
         let mut first_error = None;
-        for way in &self.ways {
-            match adjust(way.clone()).connect().await {
+        for &mode in &self.route.modes {
+            let options = adjust(self.route.options.clone().ssl_mode(mode));
+            let connected = match &self.route.tunnel {
+                Some(tunnel) => tunnel.connect(options).await,
+                None => options.connect().await,
+            };
+            match connected {
                 Ok(raw) => return Ok(raw),
                 Err(error) => drop(first_error.get_or_insert(error)),
             }
         }
-        Err(first_error.expect("a URL gives at least one way"))
+        Err(first_error.expect("a URL gives at least one mode"))
     }
 
     /// Ends a transaction that has stopped answering, so that it frees its locks. True if it was busy
@@ -107,15 +105,10 @@ impl Database {
         );
         let ask = async {
             let (mut raw, _) = self.connect_and_inspect("watchdog").await?;
-            let rows = sqlx::raw_sql(AssertSqlSafe(sql))
-                .fetch_all(&mut raw)
-                .await?;
+            let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut raw).await?;
             raw.close().await?;
             rows.first().map_or(Ok(false), |row: &PgRow| row.try_get(0))
         };
-        matches!(
-            tokio::time::timeout(CONNECT_WITHIN, ask).await,
-            Ok(Ok(true))
-        )
+        matches!(tokio::time::timeout(CONNECT_WITHIN, ask).await, Ok(Ok(true)))
     }
 }

@@ -30,12 +30,7 @@ pub struct Fault {
 
 impl Fault {
     pub fn new(class: Class, code: &str, message: impl Into<String>) -> Self {
-        Self {
-            class,
-            code: code.to_owned(),
-            message: message.into(),
-            constraint: None,
-        }
+        Self { class, code: code.to_owned(), message: message.into(), constraint: None }
     }
 
     pub fn outage(message: impl Into<String>) -> Self {
@@ -43,19 +38,13 @@ impl Fault {
     }
 
     pub fn into_outage(self) -> Self {
-        Self {
-            class: Class::Outage,
-            ..self
-        }
+        Self { class: Class::Outage, ..self }
     }
 
     /// For a statement of the engine's own, which no event can be blamed for.
     pub(super) fn of_the_engine(self) -> Self {
         match self.class {
-            Class::Contention | Class::Slow => Self {
-                class: Class::Contention,
-                ..self
-            },
+            Class::Contention | Class::Slow => Self { class: Class::Contention, ..self },
             _ => self.into_outage(),
         }
     }
@@ -66,11 +55,7 @@ impl Fault {
     }
 
     pub fn for_guest(&self) -> SqlError {
-        let code = if self.code.is_empty() {
-            "08006"
-        } else {
-            &self.code
-        };
+        let code = if self.code.is_empty() { "08006" } else { &self.code };
         SqlError {
             code: code.to_owned(),
             message: self.message.clone(),
@@ -81,9 +66,8 @@ impl Fault {
 
 impl From<sqlx::Error> for Fault {
     fn from(error: sqlx::Error) -> Self {
-        let answer = error
-            .as_database_error()
-            .and_then(|error| error.try_downcast_ref::<PgDatabaseError>());
+        let answer =
+            error.as_database_error().and_then(|error| error.try_downcast_ref::<PgDatabaseError>());
         let Some(answer) = answer else {
             return match error {
                 sqlx::Error::Encode(_) | sqlx::Error::ColumnDecode { .. } => {
@@ -100,10 +84,7 @@ impl From<sqlx::Error> for Fault {
         };
         // The detail is left out, since it quotes the failing row.
         let constraint = answer.constraint().map(str::to_owned);
-        Self {
-            constraint,
-            ..Self::new(class, answer.code(), answer.message())
-        }
+        Self { constraint, ..Self::new(class, answer.code(), answer.message()) }
     }
 }
 
@@ -116,10 +97,7 @@ fn classify(code: &str) -> Class {
         "57014" => Class::Slow,
         // `temp_file_limit` is a bound on one statement.
         "53400" => Class::Event,
-        _ if ["08", "28", "53", "57P", "58"]
-            .iter()
-            .any(|class| code.starts_with(class)) =>
-        {
+        _ if ["08", "28", "53", "57P", "58"].iter().any(|class| code.starts_with(class)) => {
             Class::Outage
         }
         _ => Class::Event,

@@ -67,17 +67,11 @@ impl Connection {
     /// Makes sure that the database can be written and has a ledger, and returns the lanes' serials.
     pub async fn check(&mut self, lanes: &[i64]) -> Result<BTreeMap<i64, i64>, Fault> {
         self.ensure_ledger().await?;
-        let lanes = lanes
-            .iter()
-            .map(i64::to_string)
-            .collect::<Vec<_>>()
-            .join(",");
+        let lanes = lanes.iter().map(i64::to_string).collect::<Vec<_>>().join(",");
         let sql =
             format!("SELECT lane, serial FROM hookmoor.marks WHERE lane = ANY ('{{{lanes}}}')");
         let rows = self.script(AssertSqlSafe(sql)).await.map_err(advise)?;
-        rows.iter()
-            .map(|row| Ok((row.try_get(0)?, row.try_get(1)?)))
-            .collect()
+        rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
     }
 
     pub async fn ensure_ledger(&mut self) -> Result<(), Fault> {
@@ -85,53 +79,34 @@ impl Connection {
                           to_regclass('hookmoor.ledger') IS NULL OR to_regclass('hookmoor.marks') IS NULL";
         let facts = self.script(sql).await.map_err(advise)?;
         if facts[0].try_get(0)? {
-            return Err(Fault::outage(
-                "the database is read-only; point its URL at the primary",
-            ));
+            return Err(Fault::outage("the database is read-only; point its URL at the primary"));
         }
         if facts[0].try_get(1)? {
-            self.script(AssertSqlSafe(format!(
-                "BEGIN; {CREATE_SCHEMA}; {CREATE_TABLES}; COMMIT"
-            )))
-            .await
-            .map_err(advise)?;
+            self.script(AssertSqlSafe(format!("BEGIN; {CREATE_SCHEMA}; {CREATE_TABLES}; COMMIT")))
+                .await
+                .map_err(advise)?;
         }
         Ok(())
     }
 
     pub(super) async fn claim(&mut self, entries: &[Entry], lane: i64) -> Result<Claimed, Fault> {
-        let generations: Vec<i32> = entries
-            .iter()
-            .map(|entry| entry.generation.cast_signed())
-            .collect();
-        let query = self
-            .query(CLAIM)
-            .bind(keys(entries))
-            .bind(generations)
-            .bind(lane);
+        let generations: Vec<i32> =
+            entries.iter().map(|entry| entry.generation.cast_signed()).collect();
+        let query = self.query(CLAIM).bind(keys(entries)).bind(generations).bind(lane);
         let row = &self.fetch(query).await.map_err(advise)?[0];
         self.watch.backend = Some((row.try_get(2)?, row.try_get(3)?));
         let won: HashSet<&[u8]> = row.try_get::<&[u8], _>(0)?.chunks(16).collect();
         let is_won = |entry: &Entry| won.contains(&entry.key[..]) || faults::is_on("broken-ledger");
-        Ok(Claimed {
-            won: entries.iter().map(is_won).collect(),
-            serial: row.try_get(1)?,
-        })
+        Ok(Claimed { won: entries.iter().map(is_won).collect(), serial: row.try_get(1)? })
     }
 
     pub(super) async fn release(&mut self, entries: &[Entry]) -> Result<(), Fault> {
-        self.fetch(self.query(RELEASE).bind(keys(entries)))
-            .await
-            .map(drop)
-            .map_err(advise)
+        self.fetch(self.query(RELEASE).bind(keys(entries))).await.map(drop).map_err(advise)
     }
 }
 
 fn keys(entries: &[Entry]) -> Vec<String> {
-    entries
-        .iter()
-        .map(|entry| format!("{:032x}", u128::from_be_bytes(entry.key)))
-        .collect()
+    entries.iter().map(|entry| format!("{:032x}", u128::from_be_bytes(entry.key))).collect()
 }
 
 fn advise(mut fault: Fault) -> Fault {

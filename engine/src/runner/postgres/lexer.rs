@@ -3,9 +3,8 @@
 
 use std::ops::Range;
 
-const DATA_STATEMENTS: &[&str] = &[
-    "select", "insert", "update", "delete", "merge", "with", "values", "table", "call",
-];
+const DATA_STATEMENTS: &[&str] =
+    &["select", "insert", "update", "delete", "merge", "with", "values", "table", "call"];
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -55,10 +54,9 @@ pub fn holes(sql: &str) -> Result<Vec<Hole>, Refusal> {
             _ if is("set_config") || after_update && is("pg_settings") => {
                 return Err(Refusal::Settings);
             }
-            Token::Parameter => holes.push(Hole {
-                at: at..at + length,
-                number: text[1..].parse().unwrap_or(0),
-            }),
+            Token::Parameter => {
+                holes.push(Hole { at: at..at + length, number: text[1..].parse().unwrap_or(0) });
+            }
             Token::Word | Token::Other => {
                 begun = true;
                 after_update = is("update") || after_update && (is("pg_catalog") || text == ".");
@@ -66,11 +64,7 @@ pub fn holes(sql: &str) -> Result<Vec<Hole>, Refusal> {
         }
         at += length;
     }
-    if begun {
-        Ok(holes)
-    } else {
-        Err(Refusal::NotData)
-    }
+    if begun { Ok(holes) } else { Err(Refusal::NotData) }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -100,19 +94,13 @@ fn next(rest: &[u8]) -> (Token, usize) {
             end if rest.get(end) == Some(&b'$') => {
                 let (tag, body) = rest.split_at(end + 1);
                 let close = memchr::memmem::find(body, tag);
-                (
-                    Token::Other,
-                    close.map_or(rest.len(), |close| close + 2 * tag.len()),
-                )
+                (Token::Other, close.map_or(rest.len(), |close| close + 2 * tag.len()))
             }
             _ => (Token::Other, 1),
         },
-        [first, ..] if is_letter(*first) => (
-            Token::Word,
-            run(1, |byte| {
-                is_letter(byte) || byte.is_ascii_digit() || byte == b'$'
-            }),
-        ),
+        [first, ..] if is_letter(*first) => {
+            (Token::Word, run(1, |byte| is_letter(byte) || byte.is_ascii_digit() || byte == b'$'))
+        }
         _ => (Token::Other, 1),
     }
 }

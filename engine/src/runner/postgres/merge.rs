@@ -22,11 +22,7 @@ pub(super) fn plan<'a>(
     for row in rows {
         let table = &tables[&row.shape.table];
         let key = &row.texts[..row.shape.key_length];
-        let earliest = if row.follows {
-            previous.max(barrier)
-        } else {
-            barrier
-        };
+        let earliest = if row.follows { previous.max(barrier) } else { barrier };
         if let Some((index, keys)) = latest.get_mut(&table.identity)
             && *index >= earliest
             && statements[*index][0].shape == row.shape
@@ -55,32 +51,13 @@ mod tests {
     /// Events are split by `|`, and `a1` is key 1 of table `a`. `A` is `a` by another name, and `t` has a trigger.
     fn planned(events: &str) -> String {
         let table = |(name, identity, watched): (&str, _, _)| {
-            (
-                name.to_owned(),
-                Table {
-                    identity,
-                    watched,
-                    ..Table::default()
-                },
-            )
+            (name.to_owned(), Table { identity, watched, ..Table::default() })
         };
-        let tables = [
-            ("a", 1, false),
-            ("A", 1, false),
-            ("b", 2, false),
-            ("t", 3, true),
-        ]
-        .map(table)
-        .into();
+        let tables =
+            [("a", 1, false), ("A", 1, false), ("b", 2, false), ("t", 3, true)].map(table).into();
         let row = |(index, word): (usize, &str)| {
-            let key = vec![Column {
-                name: "id".into(),
-                value: Value::Text(word[1..].into()),
-            }];
-            Row {
-                follows: index > 0,
-                ..Row::new(word[..1].into(), key, vec![], OnConflict::Keep)
-            }
+            let key = vec![Column { name: "id".into(), value: Value::Text(word[1..].into()) }];
+            Row { follows: index > 0, ..Row::new(word[..1].into(), key, vec![], OnConflict::Keep) }
         };
         let rows: Vec<Row> = events
             .split('|')
@@ -88,11 +65,7 @@ mod tests {
             .collect();
         let word = |row: &&Row| format!("{}{}", row.shape.table, row.texts[0].as_ref().unwrap());
         let statement = |rows: Vec<&Row>| rows.iter().map(word).collect::<Vec<_>>().join(" ");
-        plan(&rows, &tables, true)
-            .into_iter()
-            .map(statement)
-            .collect::<Vec<_>>()
-            .join("; ")
+        plan(&rows, &tables, true).into_iter().map(statement).collect::<Vec<_>>().join("; ")
     }
 
     #[test]

@@ -12,6 +12,7 @@ mod merge;
 mod rows;
 mod statement;
 mod transaction;
+mod tunnel;
 mod upsert;
 mod url;
 mod value;

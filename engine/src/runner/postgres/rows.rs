@@ -44,12 +44,7 @@ impl Connection {
             return Err(Fault::new(Class::Event, "54000", message));
         }
 
-        let Gathered {
-            columns,
-            mut values,
-            unprinted,
-            ..
-        } = result;
+        let Gathered { columns, mut values, unprinted, .. } = result;
         for chunk in unprinted.chunks(PRINTED_AT_ONCE) {
             for (cell, text) in chunk.iter().zip(self.print(chunk).await?) {
                 values[cell.row][cell.column] = Value::Text(text);
@@ -63,15 +58,11 @@ impl Connection {
     }
 
     async fn print(&mut self, cells: &[Unprinted]) -> Result<Vec<String>, Fault> {
-        let printed: Vec<_> = (1..=cells.len())
-            .map(|number| format!("pg_catalog.concat(${number})"))
-            .collect();
+        let printed: Vec<_> =
+            (1..=cells.len()).map(|number| format!("pg_catalog.concat(${number})")).collect();
         // Never cached: the text is the same whatever the types.
-        let query = sqlx::query(AssertSqlSafe(format!(
-            "SELECT ARRAY[{}]",
-            printed.join(",")
-        )))
-        .persistent(false);
+        let query = sqlx::query(AssertSqlSafe(format!("SELECT ARRAY[{}]", printed.join(","))))
+            .persistent(false);
         Ok(self.fetch(cells.iter().fold(query, Query::bind)).await?[0].try_get(0)?)
     }
 }
@@ -98,11 +89,7 @@ impl Gathered {
                 return Ok(false);
             }
             let oid = raw.type_info().oid().unwrap_or_default();
-            let value = if raw.is_null() {
-                Some(Value::Null)
-            } else {
-                decode(row, column, oid)?
-            };
+            let value = if raw.is_null() { Some(Value::Null) } else { decode(row, column, oid)? };
             if value.is_none() {
                 self.unprinted.push(Unprinted {
                     row: self.values.len(),
@@ -119,10 +106,7 @@ impl Gathered {
 }
 
 fn names(columns: &[PgColumn]) -> Vec<String> {
-    columns
-        .iter()
-        .map(|column| column.name().to_owned())
-        .collect()
+    columns.iter().map(|column| column.name().to_owned()).collect()
 }
 
 /// The ids are those of `pg_type`, where they never change.
@@ -137,10 +121,7 @@ fn decode(row: &PgRow, column: usize, Oid(oid): Oid) -> sqlx::Result<Option<Valu
         3802 => Value::Json(row.try_get_unchecked::<&str, _>(column)?[1..].to_owned()),
         // Through its digits, so that 0.1 does not become 0.10000000149.
         700 => Value::Real(
-            row.try_get_unchecked::<f32, _>(column)?
-                .to_string()
-                .parse()
-                .unwrap_or(f64::NAN),
+            row.try_get_unchecked::<f32, _>(column)?.to_string().parse().unwrap_or(f64::NAN),
         ),
         701 => Value::Real(row.try_get_unchecked(column)?),
         2278 => Value::Null,

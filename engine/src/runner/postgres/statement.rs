@@ -33,11 +33,7 @@ impl Transaction {
     pub async fn execute(&mut self, sql: String, parameters: Vec<Value>) -> Result<u64, Fault> {
         let (_, query) = self.bind(sql, parameters).await?;
         let connection = &mut self.connection;
-        Ok(connection
-            .watch
-            .over(query.execute(&mut connection.raw))
-            .await?
-            .rows_affected())
+        Ok(connection.watch.over(query.execute(&mut connection.raw)).await?.rows_affected())
     }
 
     pub async fn query(&mut self, sql: String, parameters: Vec<Value>) -> Result<Rows, Fault> {
@@ -64,10 +60,8 @@ impl Transaction {
         };
         let texts: Vec<_> = values.into_iter().map(Value::into_text).collect();
         let query = self.connection.query(rewritten.sql.clone());
-        let query = rewritten
-            .parameters
-            .iter()
-            .fold(query, |query, &index| query.bind(&texts[index]));
+        let query =
+            rewritten.parameters.iter().fold(query, |query, &index| query.bind(&texts[index]));
         Ok((rewritten.sql.clone(), query))
     }
 }
@@ -77,10 +71,7 @@ impl Connection {
         let holes = lexer::holes(sql)
             .map_err(|refusal| Fault::new(Class::Event, "0A000", refusal.to_string()))?;
         let given = signature.len();
-        if let Some(hole) = holes
-            .iter()
-            .find(|hole| !(1..=given).contains(&hole.number))
-        {
+        if let Some(hole) = holes.iter().find(|hole| !(1..=given).contains(&hole.number)) {
             let message = format!(
                 "the statement uses {}, but {given} parameters were given",
                 &sql[hole.at.clone()]
@@ -164,19 +155,12 @@ impl<'a> Draft<'a> {
             let (parameter, cast) = (hole.number - 1, signature[hole.number - 1]);
             let apart = (sharing == Sharing::None && cast.is_none()).then_some(hole.at.start);
             let slot = *slot_of.entry((parameter, apart)).or_insert_with(|| {
-                slots.push(Slot {
-                    parameter,
-                    cast: cast.map(str::to_owned),
-                });
+                slots.push(Slot { parameter, cast: cast.map(str::to_owned) });
                 slots.len() - 1
             });
             (hole, slot)
         };
-        Self {
-            sql,
-            holes: holes.iter().map(&mut place).collect(),
-            slots,
-        }
+        Self { sql, holes: holes.iter().map(&mut place).collect(), slots }
     }
 
     fn render(&self) -> String {
@@ -194,14 +178,8 @@ impl<'a> Draft<'a> {
 
     /// Postgres's messages are translated, but each has the `$n`.
     fn untyped_slot_named_in(&mut self, message: &str) -> Option<&mut Slot> {
-        let digits = message
-            .split_once('$')?
-            .1
-            .split(|c: char| !c.is_ascii_digit())
-            .next()?;
-        let slot = self
-            .slots
-            .get_mut(digits.parse::<usize>().ok()?.checked_sub(1)?)?;
+        let digits = message.split_once('$')?.1.split(|c: char| !c.is_ascii_digit()).next()?;
+        let slot = self.slots.get_mut(digits.parse::<usize>().ok()?.checked_sub(1)?)?;
         slot.cast.is_none().then_some(slot)
     }
 }

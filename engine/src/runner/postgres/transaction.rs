@@ -84,10 +84,7 @@ impl Transaction {
     ) -> Result<Claimed, Fault> {
         let claimed = self.connection.claim(entries, lane).await?;
         let limit = terms.statement_limit.as_millis().max(1);
-        self.own(format!(
-            "SET LOCAL statement_timeout = {limit}; SAVEPOINT span"
-        ))
-        .await?;
+        self.own(format!("SET LOCAL statement_timeout = {limit}; SAVEPOINT span")).await?;
         self.connection.watch.patience = terms.statement_limit + GRACE;
         Ok(claimed)
     }
@@ -142,10 +139,6 @@ impl Transaction {
     }
 
     async fn own(&mut self, sql: String) -> Result<(), Fault> {
-        self.connection
-            .script(AssertSqlSafe(sql))
-            .await
-            .map(drop)
-            .map_err(Fault::of_the_engine)
+        self.connection.script(AssertSqlSafe(sql)).await.map(drop).map_err(Fault::of_the_engine)
     }
 }

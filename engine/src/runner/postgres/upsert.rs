@@ -29,21 +29,9 @@ pub struct Row {
 impl Row {
     pub fn new(table: String, key: Vec<Column>, values: Vec<Column>, conflict: OnConflict) -> Self {
         let key_length = key.len();
-        let (columns, texts) = key
-            .into_iter()
-            .chain(values)
-            .map(|it| (it.name, it.value.into_text()))
-            .unzip();
-        Self {
-            shape: Shape {
-                table,
-                columns,
-                key_length,
-                conflict,
-            },
-            texts,
-            follows: false,
-        }
+        let (columns, texts) =
+            key.into_iter().chain(values).map(|it| (it.name, it.value.into_text())).unzip();
+        Self { shape: Shape { table, columns, key_length, conflict }, texts, follows: false }
     }
 
     /// About how much memory it holds.
@@ -52,17 +40,10 @@ impl Row {
             OnConflict::ReplaceUnlessOlder(columns) => &columns[..],
             _ => &[],
         };
-        let strings = self
-            .shape
-            .columns
-            .iter()
-            .chain(self.texts.iter().flatten())
-            .chain(versions);
+        let strings = self.shape.columns.iter().chain(self.texts.iter().flatten()).chain(versions);
         size_of::<Self>()
             + self.shape.table.len()
-            + strings
-                .map(|text| size_of::<String>() + text.len())
-                .sum::<usize>()
+            + strings.map(|text| size_of::<String>() + text.len()).sum::<usize>()
     }
 }
 
@@ -82,8 +63,7 @@ impl Transaction {
 
     /// Forgets the last `count` rows.
     pub fn unqueue(&mut self, count: usize) {
-        self.queued
-            .truncate(self.queued.len().saturating_sub(count));
+        self.queued.truncate(self.queued.len().saturating_sub(count));
     }
 
     /// Gives every later row a statement of its own. False if that was so already.
@@ -103,18 +83,11 @@ impl Transaction {
         }
         for group in merge::plan(&rows, &self.tables, self.merge) {
             let shape = &group[0].shape;
-            let sql = self
-                .connection
-                .statement_for(shape, &self.tables[&shape.table])
-                .await?;
+            let sql = self.connection.statement_for(shape, &self.tables[&shape.table]).await?;
             let mut query = self.connection.query(AssertSqlSafe(sql));
             for column in 0..shape.columns.len() {
-                query = query.bind(
-                    group
-                        .iter()
-                        .map(|row| row.texts[column].as_deref())
-                        .collect::<Vec<_>>(),
-                );
+                query = query
+                    .bind(group.iter().map(|row| row.texts[column].as_deref()).collect::<Vec<_>>());
             }
             self.connection.fetch(query).await?;
         }
@@ -181,15 +154,10 @@ fn statement(shape: &Shape, casts: &[String]) -> Result<String, String> {
     let (key, values) = names.split_at(shape.key_length);
     let list =
         |item: &dyn Fn(usize) -> String| (0..names.len()).map(item).collect::<Vec<_>>().join(", ");
-    let assignments: Vec<_> = values
-        .iter()
-        .map(|name| format!("{name} = excluded.{name}"))
-        .collect();
-    let update = format!(
-        "ON CONFLICT ({}) DO UPDATE SET {}",
-        key.join(", "),
-        assignments.join(", ")
-    );
+    let assignments: Vec<_> =
+        values.iter().map(|name| format!("{name} = excluded.{name}")).collect();
+    let update =
+        format!("ON CONFLICT ({}) DO UPDATE SET {}", key.join(", "), assignments.join(", "));
 
     let conflict = match &shape.conflict {
         _ if names.is_empty() => return Err("an upsert needs at least one column".to_owned()),
@@ -203,10 +171,7 @@ fn statement(shape: &Shape, casts: &[String]) -> Result<String, String> {
                     quote(name)
                 ));
             }
-            format!(
-                "{update} WHERE {}",
-                version.iter().rev().fold("true".to_owned(), not_older)
-            )
+            format!("{update} WHERE {}", version.iter().rev().fold("true".to_owned(), not_older))
         }
         _ => format!("ON CONFLICT ({}) DO NOTHING", key.join(", ")),
     };
@@ -221,27 +186,16 @@ fn statement(shape: &Shape, casts: &[String]) -> Result<String, String> {
 }
 
 /// One step of comparing versions in order, where NULL is oldest and `on_tie` decides a tie.
-#[expect(
-    clippy::needless_pass_by_value,
-    clippy::ptr_arg,
-    reason = "the signature of a fold"
-)]
+#[expect(clippy::needless_pass_by_value, clippy::ptr_arg, reason = "the signature of a fold")]
 fn not_older(on_tie: String, column: &String) -> String {
-    let (new, old) = (
-        format!("excluded.{}", quote(column)),
-        format!("stored.{}", quote(column)),
-    );
+    let (new, old) = (format!("excluded.{}", quote(column)), format!("stored.{}", quote(column)));
     format!(
         "CASE WHEN {new} IS NOT DISTINCT FROM {old} THEN {on_tie} ELSE {old} IS NULL OR {new} > {old} END"
     )
 }
 
 fn table_name(table: &str) -> String {
-    table
-        .splitn(2, '.')
-        .map(quote)
-        .collect::<Vec<_>>()
-        .join(".")
+    table.splitn(2, '.').map(quote).collect::<Vec<_>>().join(".")
 }
 
 fn quote(name: &str) -> String {

@@ -59,10 +59,7 @@ impl Host {
             handler: program.handler.clone(),
             settings: program.settings.clone(),
             wasi: Wasi::new(&output),
-            memory: MemoryLimit {
-                limit: program.memory,
-                used: 0,
-            },
+            memory: MemoryLimit { limit: program.memory, used: 0 },
             output,
             deadline: Instant::now() + program.timeout,
             in_sql: Arc::default(),
@@ -83,9 +80,7 @@ impl Host {
     /// The call, ready for a statement, unless an earlier one has failed.
     fn before_sql(&mut self, params: &mut [Value]) -> Result<Result<&mut Transaction, Fault>> {
         self.in_sql.store(true, Ordering::Relaxed);
-        let Call {
-            transaction, trace, ..
-        } = self.call()?;
+        let Call { transaction, trace, .. } = self.call()?;
         trace.ran_sql = true;
         for param in params {
             trace.mended |= param.mend();
@@ -108,9 +103,7 @@ impl db::Host for Host {
         mut values: Vec<Column>,
         conflict: OnConflict,
     ) -> Result<()> {
-        let Call {
-            transaction, trace, ..
-        } = self.call()?;
+        let Call { transaction, trace, .. } = self.call()?;
         for column in key.iter_mut().chain(&mut values) {
             trace.mended |= column.value.mend();
         }
@@ -151,17 +144,11 @@ impl db::Host for Host {
 
 impl context::Host for Host {
     fn raw_body(&mut self) -> Result<Vec<u8>> {
-        Ok(self
-            .job()
-            .map(|job| job.request.body.clone())
-            .unwrap_or_default())
+        Ok(self.job().map(|job| job.request.body.clone()).unwrap_or_default())
     }
 
     fn headers(&mut self) -> Result<Vec<(String, Vec<u8>)>> {
-        Ok(self
-            .job()
-            .map(|job| job.request.headers.clone())
-            .unwrap_or_default())
+        Ok(self.job().map(|job| job.request.headers.clone()).unwrap_or_default())
     }
 
     fn attribute(&mut self, name: String) -> Result<Option<String>> {

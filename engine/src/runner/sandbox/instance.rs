@@ -62,21 +62,12 @@ impl Instance {
         store.set_epoch_deadline(1);
         store.epoch_deadline_callback(|store| {
             let in_time = Instant::now() < store.data().deadline;
-            Ok(if in_time {
-                UpdateDeadline::Continue(1)
-            } else {
-                UpdateDeadline::Interrupt
-            })
+            Ok(if in_time { UpdateDeadline::Continue(1) } else { UpdateDeadline::Interrupt })
         });
         let timer = Timer::start(&mut store, program.timeout);
-        let guest = timer
-            .over(program.module.linked.instantiate_async(&mut store))
-            .await;
+        let guest = timer.over(program.module.linked.instantiate_async(&mut store)).await;
         let last_words = store.data().output.end();
-        Ok(Self {
-            store,
-            guest: guest.map_err(|error| Stop::of(&error, last_words))?,
-        })
+        Ok(Self { store, guest: guest.map_err(|error| Stop::of(&error, last_words))? })
     }
 
     /// Runs a module's `check`, and returns its reason for refusing.
@@ -84,15 +75,11 @@ impl Instance {
         let checked = async {
             let Self { mut store, guest } = Self::new(program).await?;
             let timer = Timer::start(&mut store, program.timeout);
-            let result = timer
-                .over(guest.hookmoor_handler_handler().call_check(&mut store))
-                .await;
+            let result = timer.over(guest.hookmoor_handler_handler().call_check(&mut store)).await;
             let last_words = store.data().output.end();
             result.map_err(|error| Stop::of(&error, last_words))
         };
-        checked
-            .await
-            .unwrap_or_else(|stop| Err(stop.reason(program.timeout)))
+        checked.await.unwrap_or_else(|stop| Err(stop.reason(program.timeout)))
     }
 
     pub async fn handle(
@@ -108,37 +95,20 @@ impl Instance {
             kind: job.event.kind.clone(),
             json: json.map(|json| mend_json(json, Mend::LoneSurrogates).into_owned()),
         };
-        let trace = Trace {
-            mended: event.json.as_deref() != json,
-            ..Trace::default()
-        };
+        let trace = Trace { mended: event.json.as_deref() != json, ..Trace::default() };
         let host = self.store.data_mut();
         host.output.begin(job.clone());
-        host.call = Some(Call {
-            job: job.clone(),
-            transaction,
-            trace,
-        });
+        host.call = Some(Call { job: job.clone(), transaction, trace });
 
         let timer = Timer::start(&mut self.store, limit);
         let result = timer
-            .over(
-                self.guest
-                    .hookmoor_handler_handler()
-                    .call_handle(&mut self.store, &event),
-            )
+            .over(self.guest.hookmoor_handler_handler().call_handle(&mut self.store, &event))
             .await;
 
         let host = self.store.data_mut();
         let last_words = host.output.end();
-        let Call {
-            transaction, trace, ..
-        } = host.call.take().expect("it was put there above");
-        Ran {
-            result: result.map_err(|error| Stop::of(&error, last_words)),
-            trace,
-            transaction,
-        }
+        let Call { transaction, trace, .. } = host.call.take().expect("it was put there above");
+        Ran { result: result.map_err(|error| Stop::of(&error, last_words)), trace, transaction }
     }
 }
 
@@ -152,10 +122,7 @@ impl Timer {
     fn start(store: &mut Store<Host>, limit: Duration) -> Self {
         let host = store.data_mut();
         host.deadline = Instant::now() + limit;
-        Self {
-            deadline: host.deadline,
-            in_sql: host.in_sql.clone(),
-        }
+        Self { deadline: host.deadline, in_sql: host.in_sql.clone() }
     }
 
     async fn over<T>(
@@ -168,7 +135,7 @@ impl Timer {
                 Ok(result) => return result,
                 // Statements have limits of their own, which can tell a slow one from an outage.
                 Err(_) if self.in_sql.load(Ordering::Relaxed) => {
-                    self.deadline = Instant::now() + TICK
+                    self.deadline = Instant::now() + TICK;
                 }
                 Err(_) => return Err(Trap::Interrupt.into()),
             }

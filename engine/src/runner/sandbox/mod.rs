@@ -64,43 +64,39 @@ impl Sandbox {
         Webhook::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
 
         let ticking = engine.weak();
-        std::thread::Builder::new()
-            .name("epoch".into())
-            .spawn(move || {
-                while ticking
-                    .upgrade()
-                    .map(|engine| engine.increment_epoch())
-                    .is_some()
-                {
-                    std::thread::sleep(TICK);
-                }
-            })?;
+        std::thread::Builder::new().name("epoch".into()).spawn(move || {
+            while ticking.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+                std::thread::sleep(TICK);
+            }
+        })?;
         Ok(Self { engine, linker })
     }
 
     /// Takes a component, or a core module with WIT metadata. It can take seconds.
     pub fn compile(&self, wasm: &[u8]) -> anyhow::Result<Module> {
+        let invalid = |error| {
+            anyhow::Error::from(error).context("it is not valid WebAssembly; build it again")
+        };
         let component = match wasm {
-            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => Component::new(&self.engine, wrap(wasm)?),
+            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
+                // The encoder panics on a file that has been cut short.
+                wasmtime::Module::validate(&self.engine, wasm).map_err(invalid)?;
+                Component::new(&self.engine, wrap(wasm)?)
+            }
             [0, b'a', b's', b'm', ..] => Component::new(&self.engine, wasm),
             _ => bail!("it is not a WebAssembly file; give the .wasm that the build made"),
         };
-        let component = component
-            .map_err(anyhow::Error::from)
-            .context("it is not valid WebAssembly; build it again")?;
+        let component = component.map_err(invalid)?;
         let linked = (self.linker.instantiate_pre(&component).and_then(WebhookPre::new))
             .map_err(anyhow::Error::from)
             .context("it does not implement the world `hookmoor:handler/webhook`; build it with a Hookmoor SDK")?;
-        Ok(Module {
-            version: Version::of(wasm),
-            linked,
-        })
+        Ok(Module { version: Version::of(wasm), linked })
     }
 }
 
 fn wrap(core: &[u8]) -> anyhow::Result<Vec<u8>> {
     let encoder = wit_component::ComponentEncoder::default().module(core);
     encoder.and_then(|mut encoder| encoder.encode()).context(
-        "it is not a whole module built with a Hookmoor SDK for wasm32-unknown-unknown or wasm32-wasip2; build it again",
+        "it was not built with a Hookmoor SDK for wasm32-unknown-unknown or wasm32-wasip2; build it again",
     )
 }

@@ -38,10 +38,7 @@ pub enum Stream {
 
 impl Output {
     pub fn new(handler: Name) -> Self {
-        Self(Arc::new(Mutex::new(State {
-            handler,
-            ..State::default()
-        })))
+        Self(Arc::new(Mutex::new(State { handler, ..State::default() })))
     }
 
     pub fn begin(&self, job: Arc<Job>) {
@@ -73,11 +70,7 @@ impl Output {
         state.bytes += bytes.len();
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             let line = &mut state.unfinished[stream as usize];
-            line.extend(
-                piece
-                    .iter()
-                    .take((LONGEST_LINE + 1).saturating_sub(line.len())),
-            );
+            line.extend(piece.iter().take((LONGEST_LINE + 1).saturating_sub(line.len())));
             if piece.ends_with(b"\n") {
                 state.finish_line(stream);
             }
@@ -89,11 +82,7 @@ impl Output {
 impl State {
     fn finish_line(&mut self, stream: Stream) {
         let line = std::mem::take(&mut self.unfinished[stream as usize]);
-        let level = if stream == Stream::Out {
-            Level::INFO
-        } else {
-            Level::ERROR
-        };
+        let level = if stream == Stream::Out { Level::INFO } else { Level::ERROR };
         self.emit(level, String::from_utf8_lossy(&line).trim_end());
     }
 
@@ -103,10 +92,8 @@ impl State {
             self.last_error = Some(line.to_owned());
         }
         self.lines += 1;
-        let (handler, event_id) = (
-            &*self.handler,
-            self.job.as_ref().map(|job| job.event.id.as_str()),
-        );
+        let (handler, event_id) =
+            (&*self.handler, self.job.as_ref().map(|job| job.event.id.as_str()));
         match level {
             _ if self.lines == MOST_LOGGED + 1 => {
                 tracing::warn!(

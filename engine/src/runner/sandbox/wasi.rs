@@ -37,27 +37,15 @@ impl Wasi {
             .build();
         let mut table = ResourceTable::new();
         table.set_max_capacity(MOST_RESOURCES);
-        Self {
-            context,
-            http: WasiHttpCtx::new(),
-            network: NoNetwork,
-            table,
-        }
+        Self { context, http: WasiHttpCtx::new(), network: NoNetwork, table }
     }
 
     pub fn view(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView {
-            ctx: &mut self.context,
-            table: &mut self.table,
-        }
+        WasiCtxView { ctx: &mut self.context, table: &mut self.table }
     }
 
     pub fn http_view(&mut self) -> WasiHttpCtxView<'_> {
-        WasiHttpCtxView {
-            ctx: &mut self.http,
-            hooks: &mut self.network,
-            table: &mut self.table,
-        }
+        WasiHttpCtxView { ctx: &mut self.http, hooks: &mut self.network, table: &mut self.table }
     }
 }
 
@@ -120,12 +108,7 @@ impl AsyncWrite for Printer {
         _: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Poll::Ready(
-            self.0
-                .print(self.1, bytes)
-                .map(|()| bytes.len())
-                .map_err(io::Error::other),
-        )
+        Poll::Ready(self.0.print(self.1, bytes).map(|()| bytes.len()).map_err(io::Error::other))
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -1,0 +1,97 @@
+//! What the tests share: a real engine, a real Postgres, and senders that know nothing of either.
+
+mod authority;
+mod engine;
+mod http;
+mod postgres;
+mod proxy;
+pub mod script;
+mod webhook;
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use authority::Authority;
+pub use engine::{Engine, Project};
+pub use http::{Connection, Response};
+pub use postgres::Postgres;
+pub use proxy::{Cut, Proxy};
+pub use webhook::{GITHUB_SECRET, STRIPE_SECRET, Webhook, unix_now};
+
+/// Far longer than anything takes. It is there so that a hang fails, not to time anything.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Asks until `probe` has an answer.
+#[track_caller]
+pub fn until_some<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(15));
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    until_some(what, || holds().then_some(()));
+}
+
+#[track_caller]
+pub fn assert_contains(text: impl AsRef<str>, part: &str) {
+    assert!(text.as_ref().contains(part), "expected {part:?} in:\n{}", text.as_ref());
+}
+
+/// Below the range that outgoing connections use, so that it stays free across a restart.
+pub fn free_port() -> u16 {
+    let mut candidates = std::iter::repeat_with(|| fastrand::u16(10_000..32_000));
+    candidates.find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok()).unwrap()
+}
+
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+/// A module from `handlers/`, or the tests' own `guest`.
+pub fn module(name: &str) -> Vec<u8> {
+    let path =
+        repository().join(format!("target/handlers/wasm32-unknown-unknown/release/{name}.wasm"));
+    std::fs::read(path).expect("run scripts/build-handlers first, as scripts/test does")
+}
+
+/// The guest, reporting another version.
+pub fn guest_version(letter: char) -> Vec<u8> {
+    let mut wasm = module("guest");
+    let at = memchr::memmem::find(&wasm, b"guest-version-a").unwrap();
+    wasm[at + "guest-version-".len()] = letter as u8;
+    wasm
+}
+
+/// A path among the public vectors and payloads, which are kept beside the repository.
+pub fn shared(path: &str) -> Option<PathBuf> {
+    let path = repository().join("../shared").join(path);
+    if !path.exists() {
+        // Past the test runner's capture, so that a passing run shows it.
+        let _ = std::io::Write::write_all(
+            &mut std::io::stderr(),
+            b"skipped: ../shared is not beside this clone\n",
+        );
+    }
+    path.exists().then_some(path)
+}
+
+/// The `.json` files in each folder of `folder`, with that folder's name.
+pub fn payloads(folder: &Path) -> Vec<(String, Vec<u8>)> {
+    let entries = |folder: &Path| {
+        std::fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path())
+    };
+    let mut files: Vec<_> = entries(folder).flat_map(|folder| entries(&folder)).collect();
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "json"));
+    files.sort();
+    let folder_of =
+        |file: &Path| file.parent().unwrap().file_name().unwrap().to_str().unwrap().to_owned();
+    files.iter().map(|file| (folder_of(file), std::fs::read(file).unwrap())).collect()
+}

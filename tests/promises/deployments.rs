@@ -1,0 +1,182 @@
+//! As it is really deployed: behind a pooler, over TLS, and with its socket held by a service manager.
+
+use std::fs;
+use std::net::{TcpListener, TcpStream};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread;
+
+use super::oracle::{self, Plan};
+use super::{bad_handlers, crashes, values};
+use crate::harness::script::*;
+use crate::harness::*;
+
+/// In transaction mode, with fewer backends than clients, so that they really are shared.
+struct PgBouncer {
+    process: Child,
+    url: String,
+}
+
+impl PgBouncer {
+    fn before(db: &Postgres) -> Self {
+        let (port, url) = (free_port(), url::Url::parse(&db.url()).unwrap());
+        let config = db.server.cluster().with_file_name("pgbouncer.ini");
+        let settings = format!(
+            "[databases]\npostgres = host=127.0.0.1 port={} user=postgres password={}\n\
+             [pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n\
+             pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n",
+            db.address().port(),
+            url.password().unwrap()
+        );
+        fs::write(&config, settings).unwrap();
+        // Like Postgres, it will not run as root.
+        let owner = fs::metadata(db.server.cluster()).unwrap();
+        let process =
+            Command::new("pgbouncer").arg(config).uid(owner.uid()).stderr(Stdio::null()).spawn();
+        let this = Self {
+            process: process.expect("install pgbouncer, as scripts/test does"),
+            url: db.url_via(port),
+        };
+        until("PgBouncer to listen", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+        this
+    }
+}
+
+impl Drop for PgBouncer {
+    fn drop(&mut self) {
+        self.process.kill().and_then(|()| self.process.wait()).unwrap();
+    }
+}
+
+#[test]
+fn the_oracle_holds_through_pgbouncer_with_default_settings() {
+    let db = oracle::database();
+    crashes::crashing(Plan::new(3_000, 8), &db, &PgBouncer::before(&db).url, &[])
+        .assert_exactly_once_despite_crashes();
+}
+
+#[test]
+fn values_and_failures_are_the_same_through_pgbouncer() {
+    for suite in [values::values_arrive_exactly, bad_handlers::bad_sql_fails_alone] {
+        let db = Postgres::start();
+        suite(&db, &PgBouncer::before(&db).url);
+    }
+}
+
+/// Makes Postgres refuse anything but TLS, with a certificate for `localhost` alone.
+fn require_tls(db: &mut Postgres, authority: &Authority) {
+    let (cluster, (certificate, key)) = (db.server.cluster(), authority.issue("localhost"));
+    let files = [
+        ("server.crt", &*certificate),
+        ("server.key", &*key),
+        ("pg_hba.conf", "hostssl all all all scram-sha-256"),
+    ];
+    db.run("ALTER SYSTEM SET ssl = on");
+    for (name, text) in files {
+        fs::write(cluster.join(name), text).unwrap();
+        fs::set_permissions(cluster.join(name), fs::Permissions::from_mode(0o600)).unwrap();
+        chown(cluster.join(name), Some(fs::metadata(&cluster).unwrap().uid()), None).unwrap();
+    }
+    db.restart();
+}
+
+#[test]
+fn the_oracle_values_and_failures_hold_over_tls() {
+    let oracle = |db: &Postgres, url: &str| {
+        crashes::crashing(Plan::new(2_000, 8), db, url, &[]).assert_exactly_once_despite_crashes();
+    };
+    let suites: [fn(&Postgres, &str); 3] =
+        [oracle, values::values_arrive_exactly, bad_handlers::bad_sql_fails_alone];
+    for suite in suites {
+        let (mut db, authority, folder) = (oracle::database(), Authority::new(), Project::empty());
+        require_tls(&mut db, &authority);
+        folder.write("root.pem", authority.pem());
+        let query =
+            format!("?sslmode=verify-full&sslrootcert={}", folder.path("root.pem").display());
+        suite(&db, &(db.url().replace("127.0.0.1", "localhost") + &query));
+    }
+}
+
+#[test]
+fn sslmode_means_what_it_means_to_libpq() {
+    let (mut db, authority) = (Postgres::empty(), Authority::new());
+    let mut project = Project::new("", "");
+    project.write("ours.pem", authority.pem());
+    project.write("other.pem", Authority::new().pem());
+    // The system trusts the server's authority, which must not matter once `sslrootcert` names another.
+    project.env.push(("SSL_CERT_FILE".into(), "ours.pem".into()));
+    let mut connects = |db: &Postgres, host: &str, query: &str| {
+        project.env[0].1 = format!("{}?{query}", db.url().replace("127.0.0.1", host));
+        project.try_cli(&["check"]).code == Some(0)
+    };
+    for (query, expected) in [
+        ("", true),
+        ("sslmode=allow", true),
+        ("sslmode=require", false),
+        ("sslmode=verify-ca&sslrootcert=ours.pem", false),
+    ] {
+        assert_eq!(connects(&db, "localhost", query), expected, "without TLS: {query}");
+    }
+
+    require_tls(&mut db, &authority);
+    let cases = [
+        ("localhost", "sslmode=disable", false),
+        ("localhost", "sslmode=allow", true),
+        ("localhost", "", true),
+        ("127.0.0.1", "sslmode=require&connect_timeout=9", true),
+        ("127.0.0.1", "sslmode=require&sslrootcert=ours.pem", true),
+        ("localhost", "sslmode=require&sslrootcert=other.pem", false),
+        ("127.0.0.1", "sslmode=verify-ca&sslrootcert=ours.pem", true),
+        ("localhost", "sslmode=verify-ca&sslrootcert=other.pem", false),
+        ("localhost", "sslmode=verify-ca", false),
+        ("localhost", "sslmode=verify-full&sslrootcert=ours.pem", true),
+        ("127.0.0.1", "sslmode=verify-full&sslrootcert=ours.pem", false),
+        ("localhost", "sslmode=verify-full&sslrootcert=absent.pem", false),
+        ("localhost", "sslrootcert=system", true),
+        ("127.0.0.1", "sslrootcert=system", false),
+    ];
+    for (host, query, expected) in cases {
+        assert_eq!(connects(&db, host, query), expected, "{host} {query}");
+    }
+}
+
+#[test]
+fn with_an_inherited_socket_restarts_refuse_no_sender_that_never_retries() {
+    let db = Postgres::start();
+    let project = Project::new(&db.url(), GUEST);
+    let (intake, socket) = (project.intake, TcpListener::bind(project.intake).unwrap());
+    // What systemd does: the socket as descriptor 3, and two variables that say so.
+    let activated = |project: &Project| {
+        let script = "LISTEN_FDS=1 LISTEN_PID=$$ exec \"$0\" serve 3<&0 </dev/null";
+        let mut command = project.program("sh", &["-c", script, env!("CARGO_BIN_EXE_hookmoor")]);
+        command.stdin(OwnedFd::from(socket.try_clone().unwrap()));
+        command
+    };
+    let command = activated(&project);
+    let (mut engine, restarted) = (project.launch_with(command), AtomicBool::new(false));
+
+    let sent = thread::scope(|scope| {
+        let sender = scope.spawn(|| {
+            let ids = ids(99_999).into_iter().take_while(|_| !restarted.load(SeqCst));
+            ids.inspect(|id| {
+                assert_eq!(Connection::open(intake).unwrap().send(&plain(id)).unwrap().status, 200);
+            })
+            .collect::<Vec<_>>()
+        });
+        for _ in 0..4 {
+            let before = engine.status()["events"].as_u64();
+            engine.until_status("traffic", |status| {
+                status["events"].as_u64() > before || sender.is_finished()
+            });
+            engine.terminate();
+            engine.spawn(activated(&engine));
+        }
+        restarted.store(true, SeqCst);
+        sender.join().unwrap()
+    });
+    engine.until_idle();
+    assert_eq!(db.effects(), sent);
+}
