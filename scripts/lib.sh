@@ -89,8 +89,11 @@ wasm_cargo() {
         rustup target add $target || die "install Rust's $target target and run this again"
     fi
     # Panic messages name source files, which should not show where they were built.
-    PATH=$path RUSTFLAGS="--remap-path-prefix=$root=. --remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=cargo" \
-        cargo "$@" --target $target
+    local registry flags=--remap-path-prefix=$root=.
+    for registry in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*; do
+        flags+=$'\x1f'--remap-path-prefix=$registry=crates
+    done
+    PATH=$path CARGO_ENCODED_RUSTFLAGS=$flags cargo "$@" --target $target
 }
 
 PATH=$PATH:/usr/sbin:${CARGO_HOME:-$HOME/.cargo}/bin

@@ -4,6 +4,8 @@ use std::fs;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 
+use serde_json::Value;
+
 use crate::harness::script::*;
 use crate::harness::*;
 
@@ -43,6 +45,19 @@ fn a_store_from_a_newer_format_is_refused() {
     );
 }
 
+/// Whether `found` says all that `expected` does. The API may have gained fields since.
+fn includes(found: &Value, expected: &Value) -> bool {
+    match (found, expected) {
+        (Value::Array(found), Value::Array(expected)) => {
+            found.len() == expected.len() && found.iter().zip(expected).all(|(a, b)| includes(a, b))
+        }
+        (_, Value::Object(expected)) => {
+            expected.iter().all(|(key, value)| includes(&found[key], value))
+        }
+        _ => found == expected,
+    }
+}
+
 /// The fixture holds every kind of record that format 1 has, and must never be written again.
 #[test]
 fn a_store_in_format_1_opens_whole() {
@@ -55,9 +70,10 @@ fn a_store_in_format_1_opens_whole() {
     let engine = project.start();
 
     let expected = String::from_utf8(fixture("events.jsonl")).unwrap();
-    let expected: Vec<serde_json::Value> =
+    let expected: Vec<Value> =
         expected.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert_eq!(engine.json(&["events"]), expected);
+    let found = engine.json(&["events"]);
+    assert!(includes(&found.clone().into(), &expected.clone().into()), "{found:#?}");
     assert_eq!(
         engine.cli(&["show", "evt_done", "--raw"]),
         r#"{"id":"evt_done","type":"test","steps":[]}"#

@@ -23,7 +23,7 @@ const RETRY: Retry =
     Retry { attempts: 25, first: Duration::from_secs(2), max: Duration::from_hours(1) };
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Enough to parse the largest body into a tree.
-const MEMORY: usize = 1 << 30;
+const MEMORY: usize = 512 << 20;
 const CONCURRENCY: usize = 4;
 const MOST_CONCURRENCY: usize = 64;
 const LONGEST_TIMEOUT: Duration = Duration::from_hours(1);

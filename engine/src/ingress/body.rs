@@ -4,7 +4,9 @@
 //! nameless file, and waits for a permit only once it is whole. So a stalled upload holds no memory
 //! that another sender needs, and no two bodies can each hold half of what both need.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -12,8 +14,6 @@ use std::time::Duration;
 use actix_web::web::Payload;
 use bytes::{Bytes, BytesMut};
 use futures_util::StreamExt;
-use tokio::fs::File;
-use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
@@ -104,8 +104,8 @@ impl Bodies {
                 (declared.max(upload.received) <= SMALL).then(|| take(chunk.len())).flatten()
             else {
                 let mut spool = Spool::new(self, config)?;
-                spool.write(&body).await?;
-                spool.write(&chunk).await?;
+                spool.write(&body)?;
+                spool.write(&chunk)?;
                 drop((body, chunk, permit));
                 return spool.finish(upload).await;
             };
@@ -130,10 +130,12 @@ impl<'a> Spool<'a> {
     fn new(bodies: &'a Bodies, config: &'a Config) -> Result<Self, Refusal> {
         let file =
             tempfile::tempfile_in(&config.fixed.data_dir.0).map_err(|error| disk_error(&error))?;
-        Ok(Self { bodies, config, file: file.into(), size: 0 })
+        Ok(Self { bodies, config, file, size: 0 })
     }
 
-    async fn write(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
+    /// On the HTTP thread: it only copies a chunk into the page cache. Were it to wait for another
+    /// thread, every connection would meanwhile fill its buffers.
+    fn write(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
         let length = bytes.len() as u64;
         self.size += length;
         let all = self.bodies.spooled.fetch_add(length, Ordering::Relaxed) + length;
@@ -150,7 +152,7 @@ impl<'a> Spool<'a> {
                 "there is no room for another large body while the others arrive".into(),
             ));
         }
-        self.file.write_all(bytes).await.map_err(|error| disk_error(&error))
+        self.file.write_all(bytes).map_err(|error| disk_error(&error))
     }
 
     async fn finish(
@@ -158,20 +160,19 @@ impl<'a> Spool<'a> {
         upload: &mut Upload,
     ) -> Result<(Bytes, OwnedSemaphorePermit), Refusal> {
         while let Some(chunk) = upload.next().await? {
-            self.write(&chunk).await?;
+            self.write(&chunk)?;
         }
-        let share =
-            upload.received.min(LARGE_MEMORY).try_into().expect("the budget fits in 32 bits");
+        let size = upload.received;
+        let share = size.min(LARGE_MEMORY).try_into().expect("the budget fits in 32 bits");
         let permit =
             self.bodies.large.clone().acquire_many_owned(share).await.expect("it is never closed");
-        let mut body = Vec::with_capacity(upload.received);
-        let read = async {
-            self.file.flush().await?;
-            self.file.rewind().await?;
-            self.file.read_to_end(&mut body).await
-        };
-        read.await.map_err(|error| disk_error(&error))?;
-        Ok((body.into(), permit))
+        let file = self.file.try_clone();
+        let read = tokio::task::spawn_blocking(move || {
+            let mut body = vec![0; size];
+            file?.read_exact_at(&mut body, 0).map(|()| body)
+        });
+        let body = read.await.unwrap_or_else(|panic| Err(panic.into()));
+        Ok((body.map_err(|error| disk_error(&error))?.into(), permit))
     }
 }
 

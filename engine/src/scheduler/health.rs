@@ -48,6 +48,10 @@ impl Health {
         (!self.checking).then_some(self.check_at)
     }
 
+    pub fn forget_waits(&mut self) {
+        self.check_at = Moment::default();
+    }
+
     pub fn begin_check(&mut self) {
         self.checking = true;
     }

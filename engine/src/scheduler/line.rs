@@ -11,6 +11,10 @@ const MOST_BYTES: usize = 2 << 20;
 /// One lane makes the largest batches, and so the cheapest. Another opens only for a backlog, or
 /// once all have been busy this long.
 const PATIENCE: Duration = Duration::from_millis(50);
+/// A batch this large means a steady stream. The next then starts no sooner than `STRIDE` after it,
+/// since a transaction's fixed cost is that of dozens of events. A trickle never waits.
+const STREAM: usize = 24;
+const STRIDE: Duration = Duration::from_millis(20);
 /// A batch quicker than this can grow.
 const QUICK: Duration = Duration::from_millis(100);
 /// How long contention, or an outage, is remembered.
@@ -30,6 +34,7 @@ pub struct Line {
     claiming: bool,
     lanes: Vec<Option<Running>>,
     limit: usize,
+    resting_until: Moment,
     contended_until: Moment,
     /// An outage may have been a want of connections, so it keeps to one for a while.
     cautious_until: Moment,
@@ -45,6 +50,7 @@ impl Default for Line {
             claiming: false,
             lanes: Vec::new(),
             limit: MOST_EVENTS,
+            resting_until: Moment::default(),
             contended_until: Moment::default(),
             cautious_until: Moment::default(),
             blocked: false,
@@ -60,6 +66,7 @@ impl Line {
     /// When it should next claim, or `None` if that waits on something other than time.
     pub fn next_claim(&self, concurrency: usize) -> Option<Moment> {
         let due = self.due.filter(|_| !self.claiming && self.running().count() < concurrency)?;
+        let due = if self.backlog { due } else { due.max(self.resting_until) };
         let Some(latest) = self.running().map(|lane| lane.since).max() else {
             return Some(due);
         };
@@ -100,7 +107,11 @@ impl Line {
         trouble: Option<&Trouble>,
         now: Moment,
     ) {
-        let quick = self.lanes[lane].take().is_some_and(|lane| now.since(lane.since) < QUICK);
+        let began = self.lanes[lane].take().map_or(now, |lane| lane.since);
+        let quick = now.since(began) < QUICK;
+        if jobs >= STREAM && finished == jobs {
+            self.resting_until = began + STRIDE;
+        }
         let limit = match trouble {
             None if quick && jobs >= self.limit => 2 * self.limit,
             None | Some(Trouble::Rewound) => self.limit,
@@ -116,6 +127,12 @@ impl Line {
             Some(Trouble::Crashed) => 1,
         };
         self.limit = limit.clamp(1, MOST_EVENTS);
+    }
+
+    /// For when the clock has been set back, which would stretch each wait by as much.
+    pub fn forget_waits(&mut self) {
+        (self.resting_until, self.contended_until, self.cautious_until) = Default::default();
+        self.wake(Some(Moment::default()));
     }
 
     pub fn is_contended(&self, now: Moment) -> bool {
@@ -153,6 +170,18 @@ mod tests {
         assert_eq!(line.next_claim(4), None);
         line.wake(Some(NOW));
         assert_eq!(line.next_claim(4), Some(NOW + PATIENCE));
+    }
+
+    #[test]
+    fn only_a_steady_stream_waits_for_a_larger_batch() {
+        for (jobs, left_behind, wait) in
+            [(1, None, Duration::ZERO), (100, None, STRIDE), (100, Some(NOW), Duration::ZERO)]
+        {
+            let mut line = running(left_behind);
+            line.end_batch(0, jobs, jobs, None, NOW);
+            line.wake(Some(NOW));
+            assert_eq!(line.next_claim(4), Some(NOW + wait));
+        }
     }
 
     #[test]

@@ -53,6 +53,8 @@ pub struct Scheduler {
     lines: HashMap<Name, Line>,
     databases: HashMap<Name, Health>,
     alarm: Option<(Moment, SpawnHandle)>,
+    /// When it last read the clock.
+    clock: Moment,
     draining: bool,
     drained: Option<oneshot::Sender<()>>,
 }
@@ -97,6 +99,7 @@ impl Scheduler {
             lines: HashMap::new(),
             databases: HashMap::new(),
             alarm: None,
+            clock: Moment::default(),
             draining: false,
             drained: None,
         }
@@ -134,7 +137,7 @@ impl Scheduler {
             }
             return;
         }
-        let (now, mut later) = (Moment::now(), Vec::new());
+        let (now, mut later) = (self.read_clock(), Vec::new());
         let mut is_due = |at: Option<Moment>| {
             later.extend(at.filter(|&at| at > now));
             at.is_some_and(|at| at <= now)
@@ -163,6 +166,15 @@ impl Scheduler {
                 context.cancel_future(earlier);
             }
         }
+    }
+
+    fn read_clock(&mut self) -> Moment {
+        let now = Moment::now();
+        if now < std::mem::replace(&mut self.clock, now) {
+            self.lines.values_mut().for_each(Line::forget_waits);
+            self.databases.values_mut().for_each(Health::forget_waits);
+        }
+        now
     }
 
     fn claim(&mut self, deployed: Arc<Deployed>, now: Moment, context: &mut Context<Self>) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use sqlx::AssertSqlSafe;
+use sqlx::{AssertSqlSafe, Connection as _};
 
 use super::connection::SILENCE;
 use super::ledger::{Claimed, Entry};
@@ -135,6 +135,8 @@ impl Transaction {
             connection.watch.broken = true;
         }
         connection.watch.backend = None;
+        // They would stay as large as the largest value ever sent.
+        connection.raw.shrink_buffers();
         connection
     }
 
