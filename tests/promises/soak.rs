@@ -19,10 +19,12 @@ fn setting(name: &str, default: u64) -> u64 {
 /// Sends `count` webhooks over 64 connections.
 fn pour(engine: &Engine, count: u64, make: impl Fn(u64) -> Webhook + Sync) {
     let next = AtomicU64::new(0);
+    let numbers = || {
+        std::iter::repeat_with(|| next.fetch_add(1, SeqCst)).take_while(|&number| number < count)
+    };
     thread::scope(|scope| {
         for _ in 0..64 {
-            let numbers = std::iter::repeat_with(|| next.fetch_add(1, SeqCst));
-            scope.spawn(|| engine.accept(numbers.take_while(|&number| number < count).map(&make)));
+            scope.spawn(|| engine.accept(numbers().map(&make)));
         }
     });
 }

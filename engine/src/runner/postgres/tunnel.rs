@@ -4,7 +4,9 @@
 //! would pass. It takes no TLS config and no stream, so we make the connection and hand it over
 //! through a socket in a private folder.
 
+use std::fs::Permissions;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -41,7 +43,8 @@ impl Tunnel {
     pub async fn connect(&self, options: PgConnectOptions) -> sqlx::Result<PgConnection> {
         let mut remote =
             self.handshake(options.get_host().trim_matches(['[', ']']), options.get_port()).await?;
-        let folder = tempfile::tempdir()?;
+        let folder =
+            tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
         let listener =
             UnixListener::bind(folder.path().join(format!(".s.PGSQL.{}", options.get_port())))?;
         let options = options.socket(folder.path()).ssl_mode(PgSslMode::Disable);
