@@ -8,6 +8,18 @@ use super::template::{Field, Template};
 use super::{Key, Options, Provider, SetupError, odd, urls};
 
 const DEFAULT_MAX_BODY: usize = 25 << 20;
+const CREDENTIALS: [&str; 4] = ["authorization", "proxy-authorization", "cookie", "x-api-key"];
+/// Where proxies repeat the URL, whose path or query may hold a token.
+const COPIES_OF_THE_URL: [&str; 8] = [
+    "referer",
+    "x-envoy-original-path",
+    "x-forwarded-uri",
+    "x-forwarded-url",
+    "x-original-uri",
+    "x-original-url",
+    "x-rewrite-url",
+    "x-waws-unencoded-url",
+];
 
 pub struct Endpoint {
     /// With the source's overrides applied.
@@ -52,7 +64,7 @@ impl Endpoint {
     /// Whether a header must never be stored.
     pub fn is_credential(&self, header: &str) -> bool {
         let is_it = |name: &str| name.eq_ignore_ascii_case(header);
-        ["authorization", "proxy-authorization", "cookie", "x-api-key"].into_iter().any(is_it)
+        CREDENTIALS.into_iter().chain(COPIES_OF_THE_URL).any(is_it)
             || self.token_fields().any(|field| matches!(field, Field::Header(name) if is_it(name)))
     }
 

@@ -21,7 +21,11 @@ impl<'a> Content<'a> {
 
     /// Bytes that are still compressed. Text that shows through in them proves nothing.
     pub fn opaque(bytes: &'a [u8]) -> Self {
-        Self { bytes, json: OnceCell::from(None), form: OnceCell::from(None) }
+        Self::of_form(bytes, None)
+    }
+
+    pub fn of_form(bytes: &'a [u8], form: Option<Document<'a>>) -> Self {
+        Self { bytes, json: OnceCell::from(None), form: OnceCell::from(form) }
     }
 
     /// Reads an authentic body in full, where only a glimpse of a form was taken before.

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
+use super::document::Document;
 use super::gzip::{self, Fault};
 use super::keys::{self, ReadyKey};
 use super::odd::{sns, twilio};
@@ -150,8 +151,9 @@ impl Endpoint {
         };
         let scheme = auth.map(|auth| auth.scheme);
         if scheme == Some(Scheme::Twilio) && content.bytes.is_empty() {
-            content = Content::new(request.query.as_bytes());
-            content.trust(self, &twilio::as_form(request));
+            let fields = twilio::query_fields(request, self.options.public_url.as_deref());
+            let form = Document::form(fields, None, &self.pointers);
+            content = Content::of_form(request.query.as_bytes(), form);
         } else {
             content.trust(self, request);
         }

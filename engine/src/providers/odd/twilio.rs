@@ -60,8 +60,18 @@ pub fn signed_fields(scope: Scope<'_, '_>) -> Result<String, Failure> {
     Ok(text)
 }
 
-/// A GET has its fields in the query, which is signed, and so is read as the form.
-pub fn as_form<'a>(request: &Request<'a>) -> Request<'a> {
-    const HEADERS: &[(&str, &[u8])] = &[("content-type", form::URL_ENCODED.as_bytes())];
-    Request { headers: HEADERS, ..*request }
+/// The fields of a GET, which are in its query. Twilio capitalises its own. The others belong to the
+/// URL that it was given and may hold a token, so they are left out, as they are for a POST.
+pub fn query_fields<'a>(
+    request: &Request<'a>,
+    public_url: Option<&str>,
+) -> impl Iterator<Item = form::Entry<'a>> {
+    let (_, given) = public_url.and_then(|url| url.split_once('?')).unwrap_or_default();
+    let is_twilios = move |name: &str| {
+        name.starts_with(char::is_uppercase)
+            && !name.eq_ignore_ascii_case("token")
+            && form::pairs(given.as_bytes()).all(|(other, _)| other != name)
+    };
+    let fields = form::pairs(request.query.as_bytes()).filter(move |(name, _)| is_twilios(name));
+    fields.map(|(name, text)| (name, form::Value::Text(text)))
 }
