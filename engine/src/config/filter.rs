@@ -111,6 +111,9 @@ impl TryFrom<toml::Value> for Patterns {
             _ => Err("a condition is a string, a whole number, true, false, or a list of those"),
         };
         let values = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+        if values.is_empty() {
+            return Err("an empty list matches nothing; give it a value, or remove the condition");
+        }
         values.iter().map(pattern).collect::<Result<_, _>>().map(Self)
     }
 }

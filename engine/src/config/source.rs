@@ -138,6 +138,10 @@ impl SourceTable {
                 "write `paths` like [\"/hooks/shop\"], with no query".into(),
             ));
         }
+        if self.allow_from.as_ref().is_some_and(|list| list.0.is_empty()) {
+            let advice = "an empty `allow_from` would refuse everyone; fill it, or remove it";
+            return Err(error(label.span(), advice.into()));
+        }
         let max_body = match &self.max_body {
             None => MAX_BODY,
             Some(size) if size.get_ref().0 <= LARGEST_MAX_BODY => size.get_ref().0,

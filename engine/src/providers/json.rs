@@ -259,8 +259,9 @@ pub(super) fn raw_at<'a>(json: &'a str, pointer: &str) -> Option<&'a str> {
 }
 
 /// The text of the value at a JSON pointer: a string unquoted, anything else as it was written.
+/// Null counts as missing, since senders differ on whether to leave such a field out.
 pub fn text_at(json: &str, pointer: &str) -> Option<String> {
-    raw_at(json, pointer).map(|raw| text(raw).into_owned())
+    raw_at(json, pointer).filter(|raw| *raw != "null").map(|raw| text(raw).into_owned())
 }
 
 /// Where `part`, a slice of `whole`, lies in it.
