@@ -16,8 +16,8 @@ pub fn client<'a>(
     while is_among(client, proxies) {
         let Some(hop) = hops.next() else { break };
         let hop = str::from_utf8(hop).ok()?.trim();
-        let address =
-            hop.parse().ok().or_else(|| hop.parse().ok().map(|socket: SocketAddr| socket.ip()));
+        let bare = hop.trim_matches(['[', ']']).parse().ok();
+        let address = bare.or_else(|| hop.parse().ok().map(|socket: SocketAddr| socket.ip()));
         client = address.as_ref().map(IpAddr::to_canonical)?;
     }
     Some(client)

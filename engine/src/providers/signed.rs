@@ -60,8 +60,8 @@ impl Signed {
                 }
                 Field::Pointer(pointer) => {
                     let raw = if is_number { value.into() } else { json::quote(value) };
-                    self.body =
-                        json::with_value(str::from_utf8(&self.body).ok()?, pointer, &raw)?.into();
+                    let text = str::from_utf8(&self.body).ok()?.trim_start_matches('\u{FEFF}');
+                    self.body = json::with_value(text, pointer, &raw)?.into();
                 }
                 _ => return None,
             }
