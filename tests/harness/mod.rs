@@ -17,7 +17,7 @@ pub use engine::{Engine, Project};
 pub use http::{Connection, Response};
 pub use postgres::Postgres;
 pub use proxy::{Cut, Proxy};
-pub use webhook::{GITHUB_SECRET, STRIPE_SECRET, Webhook, unix_now};
+pub use webhook::{GITHUB_SECRET, STRIPE_SECRET, Webhook, hmac_hex, unix_now};
 
 /// Far longer than anything takes. It is there so that a hang fails, not to time anything.
 pub const PATIENCE: Duration = Duration::from_secs(90);
