@@ -162,7 +162,7 @@ fn hot_rows_against_uncontended_ones() {
 #[test]
 #[ignore = "timed; run scripts/soak"]
 fn a_good_handlers_pace_beside_a_bad_one() {
-    const EVENTS: u64 = 60_000;
+    const EVENTS: u64 = 120_000;
     let bad = "[handlers.bad]\nsource = 'github'\nevents = ['*']\nmodule = 'guest.wasm'\n";
     let steps = [
         json!({ "log": "behaves" }),

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::batch;
 use super::postgres::Connection;
 use super::report::{Batch, Report, Trouble};
+use super::{batch, priority};
 use crate::faults;
 
 /// An idle lane gives its thread and its connection back after this long.
@@ -44,6 +44,9 @@ async fn serve(mut work: mpsc::UnboundedReceiver<Work>) {
             Ok(None) => break,
             // Work may slip in before it closes, so the loop goes on until there is none.
             Err(_) => work.close(),
+        }
+        if priority::deserves_restoring() {
+            work.close();
         }
     }
     if let Some(connection) = connection {

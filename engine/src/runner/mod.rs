@@ -6,6 +6,7 @@ mod batch;
 mod contract;
 mod lane;
 mod postgres;
+mod priority;
 mod report;
 mod sandbox;
 

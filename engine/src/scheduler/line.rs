@@ -8,6 +8,8 @@ use crate::runner::Trouble;
 
 const MOST_EVENTS: usize = 1_024;
 const MOST_BYTES: usize = 2 << 20;
+/// Each update of a hot row must pass all its earlier versions in the transaction.
+const MOST_EVENTS_CONTENDED: usize = 96;
 /// One lane makes the largest batches, and so the cheapest. Another opens only for a backlog, or
 /// once all have been busy this long.
 const PATIENCE: Duration = Duration::from_millis(50);
@@ -70,7 +72,9 @@ impl Line {
         let Some(latest) = self.running().map(|lane| lane.since).max() else {
             return Some(due);
         };
-        let wait = if self.backlog { Duration::ZERO } else { PATIENCE };
+        // While batches take turns, a second could only wait.
+        let eager = self.backlog && !self.is_contended(latest);
+        let wait = if eager { Duration::ZERO } else { PATIENCE };
         Some(due.max(latest + wait).max(self.cautious_until))
     }
 
@@ -126,7 +130,8 @@ impl Line {
             }
             Some(Trouble::Crashed) => 1,
         };
-        self.limit = limit.clamp(1, MOST_EVENTS);
+        self.limit = limit
+            .clamp(1, if self.is_contended(now) { MOST_EVENTS_CONTENDED } else { MOST_EVENTS });
     }
 
     /// For when the clock has been set back, which would stretch each wait by as much.

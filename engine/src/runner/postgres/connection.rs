@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sqlx::postgres::types::Oid;
 use sqlx::postgres::{PgArguments, PgRow};
@@ -13,6 +13,8 @@ use super::{Class, Database, Fault};
 
 /// How long the engine's own statements may go unanswered.
 pub(super) const SILENCE: Duration = Duration::from_secs(5);
+/// About twice what a simple statement takes on the same machine.
+const STAY_AWAKE: Duration = Duration::from_micros(80);
 /// Postgres's own types have lower ids, and keep their names.
 const FIRST_USER_OID: u32 = 16_384;
 
@@ -31,6 +33,8 @@ pub(super) struct Watch {
     pub backend: Option<(i32, i64)>,
     /// The connection is in an unknown state, and must not be used again.
     pub broken: bool,
+    /// Other batches are queueing behind this one, so an answer should not have to wake the thread.
+    pub urgent: bool,
 }
 
 impl Watch {
@@ -38,6 +42,13 @@ impl Watch {
         &mut self,
         call: impl Future<Output = sqlx::Result<T>>,
     ) -> Result<T, Fault> {
+        let call = async {
+            tokio::select! {
+                biased;
+                result = call => result,
+                never = stay_awake(), if self.urgent => never,
+            }
+        };
         let fault = match tokio::time::timeout(self.patience, call).await {
             Ok(Ok(result)) => return Ok(result),
             Ok(Err(error)) => Fault::from(error),
@@ -60,9 +71,19 @@ impl Watch {
     }
 }
 
+/// Each yield has the runtime poll its sockets without sleeping.
+async fn stay_awake<T>() -> T {
+    let started = Instant::now();
+    while started.elapsed() < STAY_AWAKE {
+        tokio::task::yield_now().await;
+    }
+    std::future::pending().await
+}
+
 impl Connection {
     pub(super) fn new(raw: PgConnection, database: Arc<Database>, pooled: bool) -> Self {
-        let watch = Watch { database, patience: SILENCE, backend: None, broken: false };
+        let watch =
+            Watch { database, patience: SILENCE, backend: None, broken: false, urgent: false };
         Self { raw, watch, pooled, builtin_types: HashMap::new() }
     }
 

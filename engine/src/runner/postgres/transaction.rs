@@ -86,6 +86,7 @@ impl Transaction {
         let limit = terms.statement_limit.as_millis().max(1);
         self.own(format!("SET LOCAL statement_timeout = {limit}; SAVEPOINT span")).await?;
         self.connection.watch.patience = terms.statement_limit + GRACE;
+        self.connection.watch.urgent = terms.take_turns;
         Ok(claimed)
     }
 
@@ -130,7 +131,7 @@ impl Transaction {
     /// The connection, ready for another transaction unless it is broken.
     pub async fn end(self, committed: bool) -> Connection {
         let mut connection = self.connection;
-        connection.watch.patience = SILENCE;
+        (connection.watch.patience, connection.watch.urgent) = (SILENCE, false);
         if !committed && !connection.watch.broken && connection.script(ROLLBACK).await.is_err() {
             connection.watch.broken = true;
         }

@@ -18,7 +18,7 @@ use crate::runner::contract::{Column, OnConflict, Rows, SqlError, Value, context
 use crate::runner::postgres::{Fault, Row, Transaction};
 
 /// Of one event's upserts. It has room for a row that holds the largest body as hex.
-const MOST_QUEUED_BYTES: usize = 96 << 20;
+const MOST_QUEUED_BYTES: usize = 64 << 20;
 
 pub struct Host {
     handler: Name,
@@ -36,6 +36,7 @@ pub struct Host {
 /// The state of one `handle` call.
 pub struct Call {
     pub job: Arc<Job>,
+    pub started: Instant,
     pub transaction: Box<Transaction>,
     pub trace: Trace,
 }

@@ -12,10 +12,15 @@ use super::{Program, TICK};
 use crate::event::Job;
 use crate::runner::contract::{self, Outcome, Webhook};
 use crate::runner::postgres::Transaction;
+use crate::runner::priority;
 use crate::text::{Mend, mend_json};
 
 /// What one call may pass to the host.
 const MOST_BYTES_PER_HOST_CALL: usize = 96 << 20;
+
+/// A call that runs this long is hogging the CPU, and so is one that runs the second only to be stopped.
+const HOGGING: Duration = Duration::from_millis(250);
+const WASTING: Duration = Duration::from_millis(20);
 
 pub struct Instance {
     store: Store<Host>,
@@ -61,6 +66,9 @@ impl Instance {
         store.set_hostcall_fuel(MOST_BYTES_PER_HOST_CALL);
         store.set_epoch_deadline(1);
         store.epoch_deadline_callback(|store| {
+            if store.data().call.as_ref().is_some_and(|call| call.started.elapsed() > HOGGING) {
+                priority::demote();
+            }
             let in_time = Instant::now() < store.data().deadline;
             Ok(if in_time { UpdateDeadline::Continue(1) } else { UpdateDeadline::Interrupt })
         });
@@ -98,7 +106,7 @@ impl Instance {
         let trace = Trace { mended: event.json.as_deref() != json, ..Trace::default() };
         let host = self.store.data_mut();
         host.output.begin(job.clone());
-        host.call = Some(Call { job: job.clone(), transaction, trace });
+        host.call = Some(Call { job: job.clone(), started: Instant::now(), transaction, trace });
 
         let timer = Timer::start(&mut self.store, limit);
         let result = timer
@@ -107,7 +115,11 @@ impl Instance {
 
         let host = self.store.data_mut();
         let last_words = host.output.end();
-        let Call { transaction, trace, .. } = host.call.take().expect("it was put there above");
+        let Call { started, transaction, trace, .. } =
+            host.call.take().expect("it was put there above");
+        if result.is_err() && started.elapsed() > WASTING {
+            priority::demote();
+        }
         Ran { result: result.map_err(|error| Stop::of(&error, last_words)), trace, transaction }
     }
 }
