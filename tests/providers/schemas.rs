@@ -67,9 +67,16 @@ fn a_schema_loads_nothing_from_the_network_or_from_another_file() {
 
     for (keyword, target) in [("$ref", &remote), ("$ref", &file), ("$schema", &remote)] {
         project.write("event.json", json!({ keyword: target }).to_string());
-        assert_contains(project.cli_error(&["serve"]), "points inside itself");
+        assert_contains(project.cli_error(&["serve"]), "nothing is fetched");
     }
     assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+}
+
+#[test]
+fn a_mistake_in_a_schema_is_named_with_its_place() {
+    let project = project(&stripe("schema = 'event.json'"));
+    project.write("event.json", r#"{"properties":{"amount":{"minimum":"1"}}}"#);
+    assert_contains(project.cli_error(&["serve"]), "at /properties/amount/minimum");
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use jsonschema::Validator;
+use jsonschema::error::ValidationErrorKind;
+use jsonschema::{ValidationError, Validator};
 use wildmatch::WildMatch;
 
 use crate::text::{Mend, clip, mend_json};
@@ -24,8 +25,12 @@ impl Schemas {
             .map_err(|error| format!("cannot read the schema {shown}: {error}"))?;
         let json = serde_json::from_str(text.trim_start_matches('\u{FEFF}'))
             .map_err(|error| format!("the schema {shown} is not JSON: {error}"))?;
-        let validator = jsonschema::validator_for(&json).map_err(|error| {
-            format!("{shown} is not a JSON Schema whose every `$ref` points inside itself: {error}")
+        let validator = jsonschema::validator_for(&json).map_err(|error| match error.kind() {
+            ValidationErrorKind::Referencing(_) => format!(
+                "{shown} refers to something outside itself, and nothing is fetched; \
+                 copy that into its `$defs`, or correct its `$ref` or `$schema`: {error}"
+            ),
+            _ => format!("{shown} is not a JSON Schema: at {}, {error}", place(&error)),
         })?;
         let file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         self.0.push(Schema { kinds: WildMatch::new_case_insensitive(kinds), file, validator });
@@ -46,10 +51,12 @@ impl Schemas {
             };
         schemas.find_map(|schema| {
             let error = schema.validator.validate(&value).err()?;
-            let path = Some(error.instance_path().as_str())
-                .filter(|path| !path.is_empty())
-                .unwrap_or("the top level");
+            let path = place(&error);
             Some(clip(&format!("{}: at {path}, {}", schema.file, error.masked()), 500).into_owned())
         })
     }
+}
+
+fn place<'a>(error: &'a ValidationError<'_>) -> &'a str {
+    Some(error.instance_path().as_str()).filter(|path| !path.is_empty()).unwrap_or("the top level")
 }
