@@ -88,7 +88,9 @@ fn the_rate_of_each_hmac_provider_is_printed_beside_stripes() {
         assert_eq!(engine.status()["pending"], (order.len() + 1) * (CONNECTIONS * EACH) as usize);
     }
 
-    rates.values_mut().for_each(|rates| rates.sort_by(f64::total_cmp));
+    for rates in rates.values_mut() {
+        rates.sort_by(f64::total_cmp);
+    }
     let quartile = |rates: &[f64], which| rates[rates.len() * which / 4];
     let stripe = quartile(&rates["stripe"], 2);
     println!("{:18} {:>7} {:>9} {:>15}", "provider", "acks/s", "of Stripe", "quartiles");
