@@ -52,19 +52,27 @@ impl PrivatePostgres {
         let port = |wanted| {
             Some(TcpListener::bind((Ipv4Addr::LOCALHOST, wanted)).ok()?.local_addr().ok()?.port())
         };
-        // The last run's port if that is free, so that a saved URL keeps working.
         let last = fs::read_to_string(home.join("port")).ok().and_then(|text| text.parse().ok());
-        // Below the range that outgoing connections use, or one could take it during a restart.
-        let candidates = last.into_iter().chain((0..100).map(|_| fastrand::u16(10_000..32_000)));
         let mut postgres = Self {
             programs: programs()?,
             home: home.to_owned(),
             password: fs::read_to_string(home.join("password"))
                 .unwrap_or_else(|_| random_token()[..32].to_owned()),
-            port: candidates.into_iter().find_map(port).context("no port is free")?,
+            port: 0,
             server: None,
             temporary: None,
         };
+        // A `dev` that was killed leaves its server running.
+        if last.is_some_and(|last| port(last).is_none())
+            && postgres.cluster().join("postmaster.pid").exists()
+        {
+            postgres.command("pg_ctl").arg("stop").output()?;
+        }
+        // The last run's port, so that a saved URL keeps working. Or else one below the range that
+        // outgoing connections use, since one of those could take it during a restart.
+        let mut candidates =
+            last.into_iter().chain((0..100).map(|_| fastrand::u16(10_000..32_000)));
+        postgres.port = candidates.find_map(port).context("no port is free")?;
         fs::write(home.join("port"), postgres.port.to_string())?;
         if !postgres.cluster().join("PG_VERSION").exists() {
             postgres.initialise()?;

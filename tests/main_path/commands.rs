@@ -33,7 +33,10 @@ fn init_dev_and_send_give_rows_with_nothing_else_set_up() {
     let config = fs::read_to_string(project.path("hookmoor.toml")).unwrap();
     project.write("hookmoor.toml", config.replace(":8080", ":0").replace(":8081", ":0"));
 
+    // The second must take over the Postgres that the first leaves behind.
     let mut engine = project.launch(&["dev"]);
+    engine.kill();
+    engine.spawn(engine.command(&["dev"]));
     let sent = [
         engine.try_cli(&["send", "stripe", "events/payment.json"]),
         engine.try_cli(&["send", "github", "events/pull-request.json", "--type", "pull_request"]),
@@ -53,6 +56,14 @@ fn init_dev_and_send_give_rows_with_nothing_else_set_up() {
         "Postgres was left running"
     );
     assert_contains(engine.cli_error(&["status"]), "not running");
+}
+
+#[test]
+fn init_keeps_out_of_an_applications_own_migrations() {
+    let project = Project::empty();
+    project.write("migrations/0001_users.sql", "");
+    assert_contains(project.cli_error(&["init"]), "a folder of its own");
+    assert!(!project.path("hookmoor.toml").exists());
 }
 
 #[test]

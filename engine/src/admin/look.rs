@@ -8,6 +8,7 @@ use super::{Admin, Failure, Result, api};
 use crate::config::Source;
 use crate::event::{Delivery, Event, Hold, Name, Seq, State, Turn};
 use crate::inbox::{Backlog, Filter, InboxError, Standing};
+use crate::scheduler::Reach;
 
 const PAGE: usize = 50;
 const LARGEST_PAGE: usize = 1_000;
@@ -97,10 +98,11 @@ impl Admin {
     }
 
     fn database_status(&self, name: &Name) -> api::DatabaseStatus {
-        let checked = self.outages.lock().get(name).cloned();
-        let up = matches!(checked, Some(None));
-        let (down_since, reason) =
-            checked.flatten().map(|outage| (outage.since, outage.reason)).unzip();
+        let (up, down_since, reason) = match self.outages.of(name) {
+            Reach::Unchecked => (false, None, None),
+            Reach::Up => (true, None, None),
+            Reach::Down { since, reason } => (false, Some(since), Some(reason)),
+        };
         api::DatabaseStatus { name: name.clone(), up, down_since, reason }
     }
 

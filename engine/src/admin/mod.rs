@@ -42,7 +42,7 @@ pub struct Admin {
     pub inbox: Inbox,
     pub deployments: Arc<Deployments>,
     pub dead_letter: Supervised<DeadLetter>,
-    pub outages: Outages,
+    pub outages: Arc<Outages>,
     pub rejections: Arc<Rejections>,
     pub series: Arc<Series>,
 }

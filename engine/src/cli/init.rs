@@ -29,6 +29,12 @@ pub fn run(config: &Path, output: Output) -> anyhow::Result<()> {
         config.display()
     );
     let folder = config.parent().unwrap_or(Path::new(""));
+    // `dev` would apply an application's own migrations a second time.
+    let mut migrations = fs::read_dir(folder.join("migrations")).into_iter().flatten().flatten();
+    ensure!(
+        migrations.all(|entry| FILES.iter().any(|(name, _)| entry.path().ends_with(name))),
+        "migrations/ holds another tool's files; run `init` in a folder of its own"
+    );
     let secrets = [
         ("secrets/stripe", format!("whsec_{}\n", random_token())),
         ("secrets/github", random_token() + "\n"),

@@ -38,7 +38,8 @@ pub async fn run(batch: &Batch, connection: Connection) -> (Report, Connection) 
         Err(Abort::Lost { fault, suspects }) => {
             let mut endings = vec![Ending::Unfinished; batch.jobs.len()];
             for suspect in suspects {
-                endings[suspect] = if alone { blame(&fault, true) } else { Ending::RunAlone };
+                endings[suspect] =
+                    if alone { Ending::blame(&fault, true) } else { Ending::RunAlone };
             }
             Report { endings, mark: None, trouble: None }
         }
@@ -205,12 +206,12 @@ impl<'a> Run<'a> {
                     (result, fault.class)
                     && setback.ending != Ending::Unfinished
                 {
-                    setback.ending = explain(ending_of(outcome, false), &fault);
+                    setback.ending = Ending::of(outcome, false).explained_by(&fault);
                 }
                 return Ok(Err(setback));
             }
             (Err(stop), None) => return Ok(Err(self.stopped(stop))),
-            (Ok(outcome), None) => ending_of(outcome, trace.mended),
+            (Ok(outcome), None) => Ending::of(outcome, trace.mended),
         };
         if !matches!(ending, Ending::Done { .. }) {
             if trace.ran_sql {
@@ -257,7 +258,7 @@ impl<'a> Run<'a> {
             // Two keys were equal in SQL though not as text, which is no fault of the event's.
             _ if fault.is_repeated_row() && self.tx().stop_merging() => Ending::Unfinished,
             Class::Slow if self.batch.jobs.len() > 1 => Ending::RunAlone,
-            class => blame(fault, class == Class::Slow),
+            class => Ending::blame(fault, class == Class::Slow),
         };
         Setback { ending, needs_proof: fault.class != Class::Missing }
     }
@@ -310,37 +311,4 @@ fn abort(fault: Fault, suspects: Vec<usize>) -> Abort {
         Class::Outage | Class::Contention => fault.into(),
         _ => Abort::Lost { fault, suspects },
     }
-}
-
-fn blame(fault: &Fault, alone: bool) -> Ending {
-    let advice = match fault.class {
-        Class::Missing => return Ending::Blocked(fault.to_string()),
-        Class::Slow => "; make the statement faster, or raise the handler's `timeout`",
-        _ => "",
-    };
-    Ending::Failed { reason: format!("{fault}{advice}"), after: None, alone }
-}
-
-fn ending_of(outcome: Outcome, mended: bool) -> Ending {
-    match outcome {
-        Outcome::Done => Ending::Done { mended },
-        Outcome::Skip(reason) => Ending::Skipped(reason),
-        Outcome::Reject(reason) => Ending::Rejected(reason),
-        Outcome::Retry(retry) => {
-            let after = retry.after_seconds.map(|seconds| Duration::from_secs(seconds.into()));
-            Ending::Failed { reason: retry.reason, after, alone: false }
-        }
-    }
-}
-
-/// Adds Postgres's words to the handler's, or puts them in place of a bare echo of the error.
-fn explain(mut ending: Ending, fault: &Fault) -> Ending {
-    if let Ending::Failed { reason, .. } | Ending::Rejected(reason) = &mut ending {
-        *reason = if reason.contains(&fault.code) {
-            fault.to_string()
-        } else {
-            format!("{reason}: {fault}")
-        };
-    }
-    ending
 }

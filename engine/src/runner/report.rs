@@ -3,9 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::postgres::Database;
+use super::contract::Outcome;
+use super::postgres::{Class, Database, Fault};
 use super::sandbox::Program;
 use crate::event::{Job, Mark};
+use crate::text::clip;
+
+/// A batch holds a reason for each event, so a guest must not choose their size.
+const LONGEST_REASON: usize = 2_000;
 
 pub struct Batch {
     pub program: Program,
@@ -57,6 +62,40 @@ pub enum Ending {
 }
 
 impl Ending {
+    pub(super) fn of(outcome: Outcome, mended: bool) -> Self {
+        let short = |reason: &str| clip(reason, LONGEST_REASON).into_owned();
+        match outcome {
+            Outcome::Done => Self::Done { mended },
+            Outcome::Skip(reason) => Self::Skipped(short(&reason)),
+            Outcome::Reject(reason) => Self::Rejected(short(&reason)),
+            Outcome::Retry(retry) => {
+                let after = retry.after_seconds.map(|seconds| Duration::from_secs(seconds.into()));
+                Self::Failed { reason: short(&retry.reason), after, alone: false }
+            }
+        }
+    }
+
+    pub(super) fn blame(fault: &Fault, alone: bool) -> Self {
+        let advice = match fault.class {
+            Class::Missing => return Self::Blocked(fault.to_string()),
+            Class::Slow => "; make the statement faster, or raise the handler's `timeout`",
+            _ => "",
+        };
+        Self::Failed { reason: format!("{fault}{advice}"), after: None, alone }
+    }
+
+    /// Adds Postgres's words to the handler's, or puts them in place of a bare echo of the error.
+    pub(super) fn explained_by(mut self, fault: &Fault) -> Self {
+        if let Self::Failed { reason, .. } | Self::Rejected(reason) = &mut self {
+            *reason = if reason.contains(&fault.code) {
+                fault.to_string()
+            } else {
+                format!("{reason}: {fault}")
+            };
+        }
+        self
+    }
+
     /// Whether its ledger row stands.
     pub fn is_applied(&self) -> bool {
         matches!(self, Self::Done { .. } | Self::AlreadyApplied | Self::Skipped(_))

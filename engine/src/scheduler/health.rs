@@ -1,15 +1,13 @@
 //! Whether each database can take work, and whether it still has all that we committed.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::config::Retry;
 use crate::event::{Moment, Name};
-use crate::inbox::Inbox;
+use crate::inbox::{self, Inbox};
 use crate::runner::{Database, Runner, Serials};
 use crate::supervisor::Supervised;
 
@@ -17,15 +15,6 @@ use crate::supervisor::Supervised;
 const CHECK_EVERY: Duration = Duration::from_secs(5);
 const PROBES: Retry =
     Retry { attempts: u32::MAX, first: Duration::from_millis(25), max: Duration::from_secs(2) };
-
-#[derive(Debug, Clone)]
-pub struct Outage {
-    pub since: Moment,
-    pub reason: String,
-}
-
-/// The outage of each database that has been checked, for `status`.
-pub type Outages = Arc<Mutex<BTreeMap<Name, Option<Outage>>>>;
 
 /// Starts as down, so that the ledger is checked before the first batch.
 #[derive(Debug, Default)]
@@ -54,6 +43,10 @@ impl Health {
 
     pub fn begin_check(&mut self) {
         self.checking = true;
+    }
+
+    pub fn postpone_check(&mut self, until: Moment) {
+        (self.checking, self.check_at) = (false, until);
     }
 
     pub fn end_check(&mut self, epoch: u64, passed: bool, now: Moment) {
@@ -91,15 +84,16 @@ pub fn lane_id(inbox: &Inbox, handler: &str, database: &str, lane: usize) -> i64
 }
 
 /// Checks a database, and requeues whatever its handlers committed that it no longer has.
+/// The inner error is why the database cannot take work.
 pub async fn check(
     inbox: Inbox,
     runner: Supervised<Runner>,
     database: Arc<Database>,
     handlers: Vec<Name>,
     after_outage: bool,
-) -> Result<(), String> {
+) -> inbox::Result<Result<(), String>> {
     // Read before Postgres is asked, so that Postgres can only be ahead unless it has lost something.
-    let mut records = inbox.handlers().await.map_err(|error| error.to_string())?;
+    let mut records = inbox.handlers().await?;
     let mut known: Vec<(Name, Serials)> = Vec::new();
     for handler in handlers {
         let family = lane_id(&inbox, &handler, &database.name, 0) >> 8;
@@ -108,7 +102,10 @@ pub async fn check(
         known.push((handler, marks));
     }
     let lanes = known.iter().flat_map(|(_, marks)| marks.keys().copied()).collect();
-    let found = runner.check(database, lanes, after_outage).await?;
+    let found = match runner.check(database, lanes, after_outage).await {
+        Ok(found) => found,
+        Err(reason) => return Ok(Err(reason)),
+    };
 
     for (handler, marks) in known {
         let surviving: Serials = (marks.into_iter())
@@ -116,10 +113,7 @@ pub async fn check(
             .filter_map(|(lane, serial, found)| (found < serial).then_some((lane, found)))
             .collect();
         if !surviving.is_empty() {
-            let deliveries = inbox
-                .rewind(handler.clone(), surviving)
-                .await
-                .map_err(|error| error.to_string())?;
+            let deliveries = inbox.rewind(handler.clone(), surviving).await?;
             tracing::warn!(
                 handler = &*handler,
                 deliveries,
@@ -127,5 +121,5 @@ pub async fn check(
             );
         }
     }
-    Ok(())
+    Ok(Ok(()))
 }

@@ -3,11 +3,13 @@
 //! Its timers are the inbox's queues, so they outlive it. What it keeps in memory is only pace.
 
 mod announce;
+mod flight;
 mod health;
 mod line;
+mod outages;
 mod settle;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,19 +18,18 @@ use actix::{
 };
 use tokio::sync::oneshot;
 
-use announce::{announce, blocker};
-use health::{Health, lane_id};
-pub use health::{Outage, Outages};
+use flight::Flight;
+use health::Health;
 use line::Line;
-use settle::{Circumstances, settle};
+pub use outages::{Outages, Reach};
 
 use crate::config::LiveConfig;
-use crate::dead_letter::{DeadLetter, Died};
+use crate::dead_letter::DeadLetter;
 use crate::deploy::{Deployed, Deployments};
-use crate::event::{Job, Mark, Moment, Name, State};
+use crate::event::{Moment, Name, State};
 use crate::faults;
-use crate::inbox::{self, Claim, Inbox, Lease, Settled};
-use crate::runner::{Batch, Database, Ending, Report, Runner, Trouble};
+use crate::inbox::{self, Claim, Inbox, InboxError};
+use crate::runner::{Database, Ending, Report, Runner, Trouble};
 use crate::supervisor::Supervised;
 use crate::telemetry::Series;
 
@@ -45,7 +46,7 @@ pub struct Parts {
     pub runner: Supervised<Runner>,
     pub dead_letter: Supervised<DeadLetter>,
     pub series: Arc<Series>,
-    pub outages: Outages,
+    pub outages: Arc<Outages>,
 }
 
 pub struct Scheduler {
@@ -57,15 +58,6 @@ pub struct Scheduler {
     clock: Moment,
     draining: bool,
     drained: Option<oneshot::Sender<()>>,
-}
-
-/// A batch that the Runner has.
-struct InFlight {
-    deployed: Arc<Deployed>,
-    lane: usize,
-    lease: Lease,
-    jobs: Vec<Arc<Job>>,
-    started: Instant,
 }
 
 impl Actor for Scheduler {
@@ -190,13 +182,14 @@ impl Scheduler {
         claim: inbox::Result<Claim>,
         context: &mut Context<Self>,
     ) {
-        let (handler, database, now) =
-            (&deployed.config.name, &deployed.config.database, Moment::now());
+        let (handler, now) = (&deployed.config.name, Moment::now());
         let pace = self.line(handler);
         let Claim { lease, jobs, next_due, record } = match claim {
             Ok(claim) => claim,
             Err(error) => {
-                tracing::error!(handler = &**handler, %error, "cannot read the handler's queue");
+                if !matches!(error, InboxError::Closed) {
+                    tracing::error!(handler = &**handler, %error, "cannot read the handler's queue");
+                }
                 return pace.end_claim(Some(now + AFTER_INBOX_ERROR), now);
             }
         };
@@ -206,23 +199,18 @@ impl Scheduler {
         let loner = matches!(&first.delivery.state, State::Pending(pending) if pending.alone);
         let (lane, take_turns) = (pace.begin_batch(loner, now), pace.is_contended(now));
 
-        let id = lane_id(&self.parts.inbox, handler, &database.name, lane);
-        let mark = Mark { lane: id, serial: record.marks.get(&id).copied().unwrap_or(0) };
-        let jobs: Vec<_> = jobs.into_iter().map(Arc::new).collect();
-        let (program, database) = (deployed.program.clone(), database.clone());
-        let batch = Batch { program, database, jobs: jobs.clone(), lane, mark, take_turns };
-        let (runner, flight) = (
-            self.parts.runner.clone(),
-            InFlight { deployed, lane, lease, jobs, started: Instant::now() },
-        );
+        let jobs = jobs.into_iter().map(Arc::new).collect();
+        let flight = Flight { deployed, lane, lease, jobs, started: Instant::now() };
+        let batch = flight.batch(&self.parts.inbox, &record, take_turns);
+        let runner = self.parts.runner.clone();
         self.after(context, async move { runner.run(batch).await }, |this, report, _| {
             faults::point("Scheduler");
             this.adjust_pace(&flight, &report);
-            this.record(flight, report);
+            flight.land(report, &this.parts);
         });
     }
 
-    fn adjust_pace(&mut self, flight: &InFlight, report: &Report) {
+    fn adjust_pace(&mut self, flight: &Flight, report: &Report) {
         let (config, now) = (&flight.deployed.config, Moment::now());
         let finished =
             report.endings.iter().filter(|&ending| *ending != Ending::Unfinished).count();
@@ -238,66 +226,13 @@ impl Scheduler {
         match &report.trouble {
             Some(Trouble::Outage(reason)) => {
                 health.batch_failed(now);
-                self.publish(&config.database.name, Err(reason.clone()));
+                self.parts.outages.note(&config.database.name, Err(reason.clone()));
             }
             // The check that follows finds what was lost.
             Some(Trouble::Rewound) => health.batch_failed(now),
             _ if report.mark.is_some() => health.batch_committed(),
             _ => {}
         }
-    }
-
-    fn record(&self, InFlight { deployed, lease, jobs, started, .. }: InFlight, report: Report) {
-        let suspected_of = match &report.trouble {
-            _ if jobs.len() > 1 => None,
-            Some(Trouble::Outage(reason) | Trouble::Contention(reason)) => Some(reason.as_str()),
-            Some(Trouble::Crashed) => Some("the Runner panicked"),
-            _ => None,
-        };
-        let (version, retry) = (deployed.program.module.version, deployed.config.retry);
-        let batch = Circumstances {
-            now: Moment::now(),
-            took: started.elapsed(),
-            version,
-            retry,
-            mark: report.mark,
-            suspected_of,
-        };
-
-        let (mut deliveries, mut died, mut cleared) =
-            (Vec::with_capacity(jobs.len()), Vec::new(), HashSet::new());
-        for (job, ending) in jobs.iter().zip(report.endings) {
-            let Some(next) = settle(&job.delivery, ending, &batch, fastrand::f64()) else {
-                continue;
-            };
-            announce(&self.parts.series, job, &next, batch.took);
-            cleared.extend(
-                blocker(&job.delivery)
-                    .filter(|&was| blocker(&next) != Some(was))
-                    .map(str::to_owned),
-            );
-            if next.state == State::Dead {
-                died.push((job.event.clone(), next.clone()));
-            }
-            deliveries.push((job.seq, next));
-        }
-        if deliveries.is_empty() {
-            return;
-        }
-
-        // If this write fails, they run again and the ledger decides.
-        let settled = self.parts.inbox.settle(lease, Settled { deliveries, mark: report.mark });
-        let Parts { inbox, dead_letter, .. } = self.parts.clone();
-        actix::spawn(async move {
-            settled.await?;
-            if !died.is_empty() {
-                dead_letter.tell(Died(died));
-            }
-            for blocker in cleared {
-                inbox.unblock(deployed.config.name.clone(), Some(blocker)).await?;
-            }
-            inbox::Result::Ok(())
-        });
     }
 
     fn check(&mut self, database: Arc<Database>, context: &mut Context<Self>) {
@@ -316,37 +251,14 @@ impl Scheduler {
             after_outage,
         );
         self.after(context, check, move |this, result, _| {
-            let health = this.health(&name);
-            health.end_check(epoch, result.is_ok(), Moment::now());
+            let (health, now) = (this.health(&name), Moment::now());
+            // The inbox's trouble says nothing of the database.
+            let Ok(result) = result else { return health.postpone_check(now + AFTER_INBOX_ERROR) };
+            health.end_check(epoch, result.is_ok(), now);
             if health.is_up() == result.is_ok() {
-                this.publish(&name, result);
+                this.parts.outages.note(&name, result);
             }
         });
-    }
-
-    fn publish(&self, database: &Name, state: Result<(), String>) {
-        let mut outages = self.parts.outages.lock();
-        let outage = outages.entry(database.clone()).or_default();
-        let database = &**database;
-        match state {
-            Ok(()) if outage.take().is_some() => {
-                tracing::info!(database, "the database is back, and its handlers resume");
-            }
-            Ok(()) => {}
-            Err(reason) => {
-                if outage.as_ref().is_none_or(|outage| outage.reason != reason) {
-                    tracing::warn!(
-                        database,
-                        reason,
-                        "the database is away; intake goes on, and its handlers wait"
-                    );
-                }
-                *outage = Some(Outage {
-                    since: outage.as_ref().map_or_else(Moment::now, |outage| outage.since),
-                    reason,
-                });
-            }
-        }
     }
 
     fn probe_blockers(&self) {

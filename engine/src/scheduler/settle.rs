@@ -7,7 +7,6 @@ use crate::event::{Attempt, Delivery, Mark, Moment, Outcome, Pending, State, Tur
 use crate::runner::Ending;
 use crate::text::clip;
 
-const LONGEST_DETAIL: usize = 2_000;
 const LONGEST_BLOCKER: usize = 300;
 const MOST_ATTEMPTS_KEPT: usize = 30;
 /// A handler may ask for any delay up to this.
@@ -47,7 +46,7 @@ pub fn settle(
             // It steps aside for longer each time, so that one event cannot keep its handler down.
             let interruptions = was.interruptions.saturating_add(1);
             let turn = Turn::At(batch.now + INTERRUPTED.delay_after(interruptions, jitter));
-            let interrupted_by = Some(clip(batch.suspected_of?, LONGEST_DETAIL).into_owned());
+            let interrupted_by = Some(batch.suspected_of?.to_owned());
             return waiting(Pending { turn, interruptions, interrupted_by, ..was.clone() });
         }
         Ending::RunAlone => {
@@ -93,7 +92,7 @@ pub fn settle(
         micros: batch.took.as_micros().try_into().unwrap_or(u64::MAX),
         version: batch.version,
         outcome,
-        detail: clip(&detail, LONGEST_DETAIL).into_owned(),
+        detail,
     });
     Some(next)
 }

@@ -16,6 +16,10 @@ const MOST_LONERS_PASSED: usize = 4_096;
 
 impl Store {
     pub fn claim(&self, leases: &Arc<Leases>, handler: &Name, ask: Ask) -> Result<Claim> {
+        // Its outcome could not be written, so the work would only be done again and again.
+        if !self.is_open() {
+            return Err(InboxError::Closed);
+        }
         self.with_database(|database| {
             let (mut lease, (reader, mut next_due, record)) =
                 leases.take(handler.clone(), |held| {

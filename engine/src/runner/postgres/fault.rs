@@ -3,6 +3,10 @@
 use sqlx::postgres::{PgDatabaseError, PgSeverity};
 
 use crate::runner::contract::SqlError;
+use crate::text::clip;
+
+/// A message can quote a whole value.
+const LONGEST_MESSAGE: usize = 1_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Class {
@@ -84,7 +88,10 @@ impl From<sqlx::Error> for Fault {
         };
         // The detail is left out, since it quotes the failing row.
         let constraint = answer.constraint().map(str::to_owned);
-        Self { constraint, ..Self::new(class, answer.code(), answer.message()) }
+        Self {
+            constraint,
+            ..Self::new(class, answer.code(), clip(answer.message(), LONGEST_MESSAGE))
+        }
     }
 }
 

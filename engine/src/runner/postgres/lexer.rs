@@ -6,6 +6,9 @@ use std::ops::Range;
 const DATA_STATEMENTS: &[&str] =
     &["select", "insert", "update", "delete", "merge", "with", "values", "table", "call"];
 
+/// Connections keep the text of their latest statements.
+const LONGEST: usize = 1 << 20;
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     #[error(
@@ -22,6 +25,8 @@ pub enum Refusal {
     Settings,
     #[error("the statement has a NUL character; pass such data as a parameter")]
     Nul,
+    #[error("the statement is over 1 MiB; pass its data as parameters")]
+    TooLong,
 }
 
 /// A `$n` in the statement.
@@ -33,6 +38,9 @@ pub struct Hole {
 
 /// The parameters of a single data statement, in the order that they appear.
 pub fn holes(sql: &str) -> Result<Vec<Hole>, Refusal> {
+    if sql.len() > LONGEST {
+        return Err(Refusal::TooLong);
+    }
     if sql.contains('\0') {
         return Err(Refusal::Nul);
     }
