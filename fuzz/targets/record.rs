@@ -8,7 +8,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(event) = postcard::from_bytes::<Event>(bytes) {
         serde_json::to_string(&event).unwrap();
         let request = Request { body: bytes.into(), ..Request::default() };
-        assert!(request.json(&event.content.json).is_none_or(|json| json.len() <= bytes.len()));
+        // A form grows on its way to JSON, by at most a six-byte escape for each byte.
+        assert!(
+            request.json(&event.content.json).is_none_or(|json| json.len() <= 6 * bytes.len() + 8)
+        );
         assert_eq!(postcard::from_bytes(&postcard::to_stdvec(&event).unwrap()), Ok(event));
     }
     let request = Request::unpack(bytes)

@@ -8,7 +8,6 @@
 use std::io::Write;
 use std::sync::LazyLock;
 
-use hookmoor_fuzz::event;
 use hookmoor_fuzz::providers::*;
 use jiff::Timestamp;
 use serde_json::value::RawValue;
@@ -96,8 +95,8 @@ fn check_events(Authentic { events, derived, .. }: &Authentic, body: &[u8]) {
             assert!((1..=255).contains(&name.len()) && !name.contains(char::is_control));
         }
         if *json != JsonAt::Nowhere {
-            let json = event::Request::slice(json, body, derived.as_bytes()).unwrap();
-            serde_json::from_slice::<&RawValue>(json).unwrap();
+            let json = json.read(body, derived.as_bytes()).unwrap();
+            serde_json::from_str::<&RawValue>(&json).unwrap();
         }
     }
 }

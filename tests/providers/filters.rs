@@ -40,6 +40,9 @@ fn test_live_and_connect_events_share_a_source_and_each_goes_its_own_way() {
     let handler = |id| engine.show(id)["deliveries"][0]["handler"].clone();
     assert_eq!(["absent", "null", "known"].map(handler), ["platform", "platform", "connect"]);
 
+    assert_eq!(column(&engine.json(&["events", "--where", "/account=acct_2"]), "id"), ["known"]);
+    assert_contains(engine.cli_error(&["events", "--where", "account"]), "like /account=acct_1");
+
     let filtered = engine.json(&["events", "--state", "filtered"]);
     assert_eq!(column(&filtered, "id"), ["stranger", "test"]);
     let reasons = column(&filtered, "reason");

@@ -109,6 +109,15 @@ fn every_shape_is_stored_and_a_handler_that_misreads_one_fails_until_it_is_fixed
     assert_eq!(stored[3]["ordering_key"], "mtr_1");
     assert_contains(engine.attempts("new")[0]["detail"].to_string(), "23502");
 
+    let version = |id: &str, version: &str| {
+        Webhook::stripe(json!({ "id": id, "api_version": version }).to_string())
+    };
+    engine.accept([version("basil", "2025-03-31.basil"), version("before", "2024-06-20")]);
+    assert_eq!(
+        column(&engine.json(&["events", "--where", "/api_version=2025-*"]), "id"),
+        ["basil"]
+    );
+
     engine.configure(&handler(&format!("coalesce({old}, {new})")));
     engine.cli(&["reload"]);
     engine.cli(&["retry", "new"]);

@@ -85,6 +85,9 @@ pub struct EventQuery {
     pub kind: Option<String>,
     pub handler: Option<String>,
     pub state: Option<Standing>,
+    /// `/pointer=pattern`.
+    #[serde(rename = "where")]
+    pub field: Option<String>,
     /// The `seq` of the last event of the previous page.
     pub before: Option<Seq>,
     pub limit: Option<usize>,

@@ -26,6 +26,7 @@ pub async fn events(
         kind: query.kind.as_deref().map(WildMatch::new_case_insensitive),
         handler: query.handler,
         standing: query.state,
+        field: query.field.as_deref().map(condition).transpose()?,
     };
     let limit = query.limit.unwrap_or(PAGE).min(LARGEST_PAGE);
     let found = admin.inbox.search(filter, query.before.unwrap_or(Seq::MAX), limit).await?;
@@ -204,6 +205,16 @@ impl Admin {
             attempts: attempts.collect(),
         }
     }
+}
+
+fn condition(text: &str) -> Result<(String, WildMatch)> {
+    let (pointer, pattern) =
+        text.split_once('=').filter(|_| text.starts_with('/')).ok_or_else(|| {
+            Failure::bad_request(
+                "write `where` as a JSON pointer and a value, like /account=acct_1",
+            )
+        })?;
+    Ok((pointer.to_owned(), WildMatch::new(pattern)))
 }
 
 fn migration(blocker: &str) -> String {

@@ -1,5 +1,6 @@
 //! The routes that change something. Each answers once its work is durable.
 
+use std::cell::OnceCell;
 use std::time::Duration;
 
 use actix_web::web::{Bytes, Data, Json, Path};
@@ -152,7 +153,13 @@ fn reroute(config: &Config, event: &Event, request: &Request, force: bool) -> Ro
     };
     let headers: Vec<_> =
         request.headers.iter().map(|(name, value)| (name.as_str(), &value[..])).collect();
-    let subject = Subject { headers: &headers, json: request.json(&event.content.json) };
+    let subject = &Subject {
+        headers: &headers,
+        at: &event.content.json,
+        body: &request.body,
+        derived: &request.derived,
+        json: OnceCell::new(),
+    };
     match route(source, &event.kind, subject) {
         Routing { hold: Some(Hold::Quarantined(_)), .. } if force => {
             fan_out(source, &event.kind, subject)

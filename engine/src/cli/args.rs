@@ -168,6 +168,9 @@ pub struct Events {
     /// Only those in this state
     #[arg(long, ignore_case = true)]
     pub state: Option<Standing>,
+    /// Only those whose JSON has this value, such as /api_version=2025-*
+    #[arg(long = "where", value_name = "POINTER=PATTERN")]
+    pub field: Option<String>,
     /// How many to list
     #[arg(long, value_name = "N", default_value_t = 50)]
     pub limit: usize,

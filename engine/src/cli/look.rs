@@ -12,7 +12,7 @@ use crate::text::clip;
 const PAGE: usize = 1_000;
 
 pub async fn events(client: &Client, args: args::Events, output: Output) -> anyhow::Result<()> {
-    let args::Events { source, kind, handler, state, limit } = args;
+    let args::Events { source, kind, handler, state, field, limit } = args;
     let row = |event: &Event| {
         [
             event.received_at.to_string(),
@@ -27,7 +27,7 @@ pub async fn events(client: &Client, args: args::Events, output: Output) -> anyh
     };
     in_pages(
         client,
-        EventQuery { source, kind, handler, state, ..EventQuery::default() },
+        EventQuery { source, kind, handler, state, field, ..EventQuery::default() },
         limit,
         show,
     )

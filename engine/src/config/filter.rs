@@ -1,19 +1,30 @@
 //! `filter` and `exclude`: conditions on an event's headers and fields.
 
+use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use crate::providers::text_at;
+use crate::providers::{JsonAt, text_at};
 use crate::text::clip;
 
-/// What a filter looks at.
-#[derive(Clone, Copy)]
+/// What filters and schemas look at.
 pub struct Subject<'a> {
     pub headers: &'a [(&'a str, &'a [u8])],
-    pub json: Option<&'a str>,
+    pub at: &'a JsonAt,
+    pub body: &'a [u8],
+    pub derived: &'a [u8],
+    /// Starts empty. Most sources never ask for it.
+    pub json: OnceCell<Option<Cow<'a, str>>>,
+}
+
+impl Subject<'_> {
+    pub(super) fn json(&self) -> Option<&str> {
+        self.json.get_or_init(|| self.at.read(self.body, self.derived)).as_deref()
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -31,7 +42,7 @@ impl Filter {
     }
 
     /// Why the event does not pass, if it does not.
-    pub fn objection(&self, subject: Subject) -> Option<String> {
+    pub fn objection(&self, subject: &Subject) -> Option<String> {
         for (field, patterns) in &self.required.0 {
             match field.read(subject) {
                 Some(value) if patterns.matches(&value) => {}
@@ -74,9 +85,9 @@ impl TryFrom<String> for Field {
 }
 
 impl Field {
-    fn read(&self, subject: Subject) -> Option<String> {
+    fn read(&self, subject: &Subject) -> Option<String> {
         match self {
-            Self::Pointer(pointer) => text_at(subject.json?, pointer),
+            Self::Pointer(pointer) => text_at(subject.json()?, pointer),
             Self::Header(name) => {
                 let (_, value) = subject.headers.iter().find(|(other, _)| other == name)?;
                 Some(String::from_utf8_lossy(value).into_owned())

@@ -6,6 +6,7 @@ use jsonschema::error::ValidationErrorKind;
 use jsonschema::{ValidationError, Validator};
 use wildmatch::WildMatch;
 
+use super::Subject;
 use crate::text::{Mend, clip, mend_json};
 
 #[derive(Default)]
@@ -38,10 +39,10 @@ impl Schemas {
     }
 
     /// Where the event fails a schema for its type, if it does. It quotes no value.
-    pub fn mismatch(&self, kind: &str, json: Option<&str>) -> Option<String> {
+    pub fn mismatch(&self, kind: &str, subject: &Subject) -> Option<String> {
         let mut schemas = self.0.iter().filter(|schema| schema.kinds.matches(kind)).peekable();
         let first = &schemas.peek()?.file;
-        let Some(json) = json else {
+        let Some(json) = subject.json() else {
             return Some(format!("{first}: the body is not JSON"));
         };
         let value: serde_json::Value =

@@ -1,5 +1,7 @@
 //! A request as it arrived, and its compressed form on disk.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use crate::providers::JsonAt;
@@ -12,21 +14,13 @@ pub struct Request {
     /// Names in lower case, repeats kept, credentials removed.
     pub headers: Vec<(String, Vec<u8>)>,
     pub body: Vec<u8>,
-    /// JSON that is no slice of the body, such as a converted form.
+    /// JSON that is no slice of the body, such as an expanded one.
     pub derived: Vec<u8>,
 }
 
 impl Request {
-    pub fn json(&self, at: &JsonAt) -> Option<&str> {
-        str::from_utf8(Self::slice(at, &self.body, &self.derived)?).ok()
-    }
-
-    pub fn slice<'a>(at: &JsonAt, body: &'a [u8], derived: &'a [u8]) -> Option<&'a [u8]> {
-        match at {
-            JsonAt::Nowhere => None,
-            JsonAt::Body(range) => body.get(range.clone()),
-            JsonAt::Derived(range) => derived.get(range.clone()),
-        }
+    pub fn json(&self, at: &JsonAt) -> Option<Cow<'_, str>> {
+        at.read(&self.body, &self.derived)
     }
 
     pub fn size(&self) -> usize {

@@ -148,6 +148,8 @@ pub struct Filter {
     pub handler: Option<String>,
     /// The handler's delivery's, if a handler is named.
     pub standing: Option<Standing>,
+    /// A JSON pointer, and what its value must match. It takes reading the body.
+    pub field: Option<(String, WildMatch)>,
 }
 
 impl Filter {

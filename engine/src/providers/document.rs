@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::form::{self, Value};
+use super::form;
 use super::json::{Pointers, Spans};
 
 /// A form of more fields than this is stored without JSON.
@@ -35,12 +35,9 @@ impl<'a> Document<'a> {
         if entries.is_empty() || entries.len() > MAX_FIELDS {
             return None;
         }
-        let embedded = entries.iter().find_map(|(name, value)| match value {
-            Value::Text(text) if Some(&**name) == json_field => {
-                Self::new(text.to_string().into(), pointers)
-            }
-            _ => None,
-        });
+        let mut named = entries.iter().filter(|(name, _)| Some(&**name) == json_field);
+        let embedded =
+            named.find_map(|(_, value)| Self::new(value.text()?.into_owned().into(), pointers));
         embedded.or_else(|| Self::new(form::to_json(entries)?.into(), pointers))
     }
 
@@ -56,7 +53,7 @@ impl<'a> Document<'a> {
                 return None;
             }
             if pointers.wants_member(&name) {
-                let long = matches!(&value, Value::Text(text) if text.len() > MAX_UNPROVEN_TEXT);
+                let long = value.length() > MAX_UNPROVEN_TEXT;
                 if long || wanted.len() == MAX_UNPROVEN_FIELDS {
                     return None;
                 }

@@ -31,6 +31,7 @@ pub(super) fn find(scope: Scope<'_, '_>) -> (Vec<Found>, Option<String>) {
     let body = scope.request.body;
     let in_body = body.as_ptr_range().contains(&document.text.as_ptr());
     let place = |text: &str| match text.as_bytes() {
+        _ if scope.content.abridged => JsonAt::Form,
         part if in_body => JsonAt::Body(json::span_of(body, part)),
         part => JsonAt::Derived(json::span_of(document.text.as_bytes(), part)),
     };

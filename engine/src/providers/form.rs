@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use memchr::memmem;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::json;
 
@@ -16,7 +16,38 @@ pub(super) const URL_ENCODED: &str = "application/x-www-form-urlencoded";
 #[serde(untagged)]
 pub(super) enum Value<'a> {
     Text(Cow<'a, str>),
-    File { filename: String, content_type: Option<String>, offset: usize, size: usize },
+    /// Text that is decoded only if it is wanted.
+    #[serde(serialize_with = "serialize_decoded")]
+    Encoded(&'a [u8]),
+    File {
+        filename: String,
+        content_type: Option<String>,
+        offset: usize,
+        size: usize,
+    },
+}
+
+impl Value<'_> {
+    /// Of its text, before any decoding.
+    pub fn length(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Encoded(encoded) => encoded.len(),
+            Self::File { .. } => 0,
+        }
+    }
+
+    pub fn text(&self) -> Option<Cow<'_, str>> {
+        match self {
+            Self::Text(text) => Some(Cow::Borrowed(text)),
+            Self::Encoded(encoded) => Some(decode(encoded)),
+            Self::File { .. } => None,
+        }
+    }
+}
+
+fn serialize_decoded<S: Serializer>(encoded: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&decode(encoded))
 }
 
 pub(super) type Entry<'a> = (Cow<'a, str>, Value<'a>);
@@ -32,8 +63,7 @@ pub(super) fn entries<'a>(
     body: &'a [u8],
 ) -> Option<Box<dyn Iterator<Item = Entry<'a>> + 'a>> {
     if is_type(content_type, URL_ENCODED) {
-        let pairs = pairs(body);
-        Some(Box::new(pairs.map(|(name, text)| (name, Value::Text(text)))))
+        Some(Box::new(url_encoded(body)))
     } else if is_type(content_type, "multipart/form-data") {
         let boundary = parameter(content_type, "boundary")?;
         Some(Box::new(parts(body, boundary)?.filter_map(|part| entry(body, part))))
@@ -42,14 +72,22 @@ pub(super) fn entries<'a>(
     }
 }
 
+pub(super) fn url_encoded(body: &[u8]) -> impl Iterator<Item = Entry<'_>> {
+    split(body).map(|(name, value)| (decode(name), Value::Encoded(value)))
+}
+
 /// Reads as `form_urlencoded::parse` does, several times as fast. Some providers send only forms.
 pub(super) fn pairs(body: &[u8]) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
+    split(body).map(|(name, value)| (decode(name), decode(value)))
+}
+
+fn split(body: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     let mut start = 0;
     let ends = memchr::memchr_iter(b'&', body).chain([body.len()]);
     let pairs = ends.map(move |end| &body[std::mem::replace(&mut start, end + 1)..end]);
     pairs.filter(|pair| !pair.is_empty()).map(|pair| match memchr::memchr(b'=', pair) {
-        Some(at) => (decode(&pair[..at]), decode(&pair[at + 1..])),
-        None => (decode(pair), "".into()),
+        Some(at) => (&pair[..at], &pair[at + 1..]),
+        None => (pair, &[][..]),
     })
 }
 

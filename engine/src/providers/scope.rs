@@ -12,11 +12,13 @@ pub(super) struct Content<'a> {
     pub bytes: &'a [u8],
     json: OnceCell<Option<Document<'a>>>,
     form: OnceCell<Option<Document<'a>>>,
+    /// The document holds only the wanted fields of an authentic form.
+    pub abridged: bool,
 }
 
 impl<'a> Content<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, json: OnceCell::new(), form: OnceCell::new() }
+        Self { bytes, json: OnceCell::new(), form: OnceCell::new(), abridged: false }
     }
 
     /// Bytes that are still compressed. Text that shows through in them proves nothing.
@@ -25,13 +27,22 @@ impl<'a> Content<'a> {
     }
 
     pub fn of_form(bytes: &'a [u8], form: Option<Document<'a>>) -> Self {
-        Self { bytes, json: OnceCell::from(None), form: OnceCell::from(form) }
+        Self { bytes, json: OnceCell::from(None), form: OnceCell::from(form), abridged: false }
     }
 
-    /// Reads an authentic body in full, where only a glimpse of a form was taken before.
+    /// Reads an authentic form in full, unless a glimpse names it and it can be converted later.
     pub fn trust(&mut self, endpoint: &Endpoint, request: &Request<'_>) {
-        if self.json(endpoint).is_none() {
-            let field = endpoint.provider.form_json.as_deref();
+        if self.json(endpoint).is_some() {
+            return;
+        }
+        let field = endpoint.provider.form_json.as_deref();
+        let is_the_event = field.is_none() && endpoint.provider.batch.is_none();
+        let is_stored = std::ptr::eq(self.bytes, request.body)
+            && request
+                .header("content-type")
+                .is_some_and(|it| form::is_type(it, form::URL_ENCODED));
+        self.abridged = is_the_event && is_stored && self.document(endpoint, request).is_some();
+        if !self.abridged {
             let entries = self.entries(request);
             let form = entries.and_then(|all| Document::form(all, field, &endpoint.pointers));
             self.form = OnceCell::from(form);

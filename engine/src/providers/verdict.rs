@@ -1,12 +1,12 @@
 //! What goes into verification, and what comes out.
 
-use std::ops::Range;
+use std::{borrow::Cow, ops::Range};
 
 use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Certificate;
+use super::{Certificate, form};
 
 /// A request as it arrived. It holds credentials, so it has no `Debug`.
 #[derive(Clone, Copy)]
@@ -47,7 +47,7 @@ pub enum Verdict {
 pub struct Authentic {
     /// Never empty.
     pub events: Vec<Found>,
-    /// JSON that is not a slice of the body, such as a converted form. Usually empty.
+    /// JSON that is not a slice of the body, such as an expanded one. Usually empty.
     pub derived: String,
     pub answer: Answer,
     /// The index of the secret that matched.
@@ -79,6 +79,29 @@ pub enum JsonAt {
     Nowhere,
     Body(Range<usize>),
     Derived(Range<usize>),
+    /// The body is a URL-encoded form. Converting it when it is read keeps that cost out of the
+    /// sender's wait, and a second copy off the disk.
+    Form,
+}
+
+impl JsonAt {
+    /// The stored bytes that the JSON is, or is made from.
+    pub fn source<'a>(&self, body: &'a [u8], derived: &'a [u8]) -> Option<&'a [u8]> {
+        match self {
+            Self::Nowhere => None,
+            Self::Body(range) => body.get(range.clone()),
+            Self::Derived(range) => derived.get(range.clone()),
+            Self::Form => Some(body),
+        }
+    }
+
+    pub fn read<'a>(&self, body: &'a [u8], derived: &'a [u8]) -> Option<Cow<'a, str>> {
+        let source = self.source(body, derived)?;
+        match self {
+            Self::Form => form::to_json(form::url_encoded(source).collect()).map(Cow::Owned),
+            _ => str::from_utf8(source).ok().map(Cow::Borrowed),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

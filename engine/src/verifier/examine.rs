@@ -1,5 +1,6 @@
 //! From a request's bytes to what the inbox should store. It is pure.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use actix_web::http::Method;
@@ -11,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::route::route;
 use crate::config::{Source, Subject};
-use crate::event::{self, Content, DedupKey, Event, Moment, PackedRequest};
+use crate::event::{Content, DedupKey, Event, Moment, PackedRequest};
 use crate::inbox::{Arrival, Routing};
 use crate::providers::{Answer, Authentic, Certificate, Found, Refusal, Request, Verdict};
 
@@ -47,13 +48,11 @@ pub fn examine(incoming: &Incoming, certificate: Option<&Certificate>, now: Time
             headers.retain(|(name, _)| !source.endpoint.is_credential(name));
             headers.sort_by_key(|(name, _)| *name);
             let event = |found: Found| {
-                let json = event::Request::slice(&found.json, body, derived.as_bytes());
-                let checksum = xxh3_64(json.unwrap_or(body));
-                let subject = Subject {
-                    headers: &headers,
-                    json: json.and_then(|json| str::from_utf8(json).ok()),
-                };
-                let routing = route(source, &found.kind, subject);
+                let (at, derived) = (&found.json, derived.as_bytes());
+                let checksum = xxh3_64(at.source(body, derived).unwrap_or(body));
+                let subject =
+                    Subject { headers: &headers, at, body, derived, json: OnceCell::new() };
+                let routing = route(source, &found.kind, &subject);
                 describe(source, found, routing, checksum, now.into())
             };
             let events = events.into_iter().map(event).collect();

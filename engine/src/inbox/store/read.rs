@@ -13,6 +13,7 @@ use crate::event::{Event, Name, Request, Seq, State, Version};
 use crate::inbox::{
     Backlog, Filter, HandlerRecord, InboxError, PAGE, Result, Selection, Standing, Summary,
 };
+use crate::providers::text_at;
 
 pub struct Reader {
     transaction: ReadTransaction,
@@ -122,10 +123,10 @@ impl Reader {
         wanted: usize,
     ) -> Result<Page<(Seq, Event)>> {
         let candidates = self.candidates(filter, before)?;
-        let mut found = Vec::new();
+        let (mut found, mut loaded) = (Vec::new(), None);
         for &seq in &candidates {
             let event = self.event(seq)?;
-            if filter.matches(&event) {
+            if filter.matches(&event) && self.has_field(filter, &event, &mut loaded)? {
                 found.push((seq, event));
             }
             if found.len() == wanted {
@@ -133,6 +134,23 @@ impl Reader {
             }
         }
         Ok((found, candidates.get(PAGE - 1).copied()))
+    }
+
+    /// `loaded` keeps the last request, which the events of a batch share.
+    fn has_field(
+        &self,
+        filter: &Filter,
+        event: &Event,
+        loaded: &mut Option<(u64, Request)>,
+    ) -> Result<bool> {
+        let Some((pointer, wanted)) = &filter.field else { return Ok(true) };
+        let id = event.content.request;
+        let (_, request) = match loaded {
+            Some(last) if last.0 == id => last,
+            _ => loaded.insert((id, self.request(id)?)),
+        };
+        let value = request.json(&event.content.json).and_then(|json| text_at(&json, pointer));
+        Ok(value.is_some_and(|value| wanted.matches(&value)))
     }
 
     /// The next page of events that may match, newest first: from the queues where they can tell.

@@ -143,12 +143,9 @@ impl Post {
     #[track_caller]
     fn json(&self, endpoint: &Endpoint) -> Vec<String> {
         let Authentic { events, derived, .. } = self.accepted(endpoint);
-        let texts = events.into_iter().filter_map(|event| match event.json {
-            JsonAt::Nowhere => None,
-            JsonAt::Body(span) => Some(str::from_utf8(&self.body[span]).unwrap().into()),
-            JsonAt::Derived(span) => Some(derived[span].into()),
-        });
-        texts.collect()
+        let texts =
+            events.iter().filter_map(|event| event.json.read(&self.body, derived.as_bytes()));
+        texts.map(Into::into).collect()
     }
 }
 

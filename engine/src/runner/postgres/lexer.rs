@@ -56,6 +56,7 @@ pub fn holes(sql: &str) -> Result<Vec<Hole>, Refusal> {
             Token::Semicolon => ended = true,
             _ if ended => return Err(Refusal::Several),
             _ if !begun && text == "(" => {}
+            _ if !begun && text.starts_with('"') => return Err(Refusal::NotData),
             _ if !begun && !DATA_STATEMENTS.iter().any(|name| is(name)) => {
                 return Err(Refusal::NotData);
             }
@@ -186,6 +187,11 @@ mod tests {
         for sql in ["SELECT 1; COMMIT", r"SELECT '\'; COMMIT --'", ";COMMIT"] {
             assert_eq!(holes(sql), Err(Refusal::Several), "{sql}");
         }
+    }
+
+    #[test]
+    fn a_quoted_name_is_no_keyword() {
+        assert_eq!(holes(r#""""WITH"#), Err(Refusal::NotData));
     }
 
     #[test]

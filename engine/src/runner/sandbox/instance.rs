@@ -101,9 +101,9 @@ impl Instance {
             source: job.event.source.to_string(),
             id: job.event.id.clone(),
             kind: job.event.kind.clone(),
-            json: json.map(|json| mend_json(json, Mend::LoneSurrogates).into_owned()),
+            json: json.as_deref().map(|json| mend_json(json, Mend::LoneSurrogates).into_owned()),
         };
-        let trace = Trace { mended: event.json.as_deref() != json, ..Trace::default() };
+        let trace = Trace { mended: event.json.as_deref() != json.as_deref(), ..Trace::default() };
         let host = self.store.data_mut();
         host.output.begin(job.clone());
         host.call = Some(Call { job: job.clone(), started: Instant::now(), transaction, trace });
