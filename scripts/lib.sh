@@ -3,6 +3,9 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 tools=$root/target/tools
+# Root runs Postgres as `nobody`, who may not be able to reach the checkout.
+programs=$tools
+[ "$(id -u)" != 0 ] || programs=/var/cache/hookmoor
 cd "$root" || exit
 
 die() {
@@ -12,50 +15,48 @@ die() {
 
 has() { command -v "$1" >/dev/null; }
 
-# Installs Debian packages, as root or through sudo, without starting their services.
-apt_install() {
-    has apt-get || return 1
-    local as_root=()
-    if [ "$(id -u)" != 0 ]; then
-        has sudo && { sudo -n true 2>/dev/null || { [ -t 0 ] && sudo -v; }; } || return 1
-        as_root=(sudo)
-    fi
-    "${as_root[@]}" apt-get update -qq &&
-        "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive RUNLEVEL=1 \
-            apt-get install -y -qq --no-install-recommends "$@"
-}
-
-# Unpacks Debian packages and what they lack into target/tools, which needs no privileges.
+# Unpacks Debian packages, and whatever they lack, without installing them. So it needs no
+# privileges, and starts no service.
 apt_unpack() {
     has apt-get || return 1
-    local apt=$tools/apt
+    echo "Fetching $* into $programs" >&2
+    local apt=$programs/apt
     local options=(-qq -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt/cache" -o Debug::NoLocking=1)
-    mkdir -p "$apt/lists/partial" "$apt/cache/archives/partial"
-    apt-get "${options[@]}" update &&
-        apt-get "${options[@]}" install -y --download-only --no-install-recommends "$@" &&
-        find "$apt/cache/archives" -name '*.deb' -exec dpkg -x {} "$tools/debian" \; &&
-        use_unpacked
+    (
+        umask 022
+        mkdir -p "$apt/lists/partial" "$apt/cache/archives/partial"
+        apt-get "${options[@]}" update &&
+            apt-get "${options[@]}" install -y --download-only --no-install-recommends "$@" >/dev/null &&
+            find "$apt/cache/archives" -name '*.deb' -exec dpkg -x {} "$programs/debian" \;
+    ) && use_unpacked
 }
 
 use_unpacked() {
     local dir
-    for dir in "$tools"/debian/usr/{bin,sbin,lib/postgresql/*/bin} "$tools/postgres/bin"; do
+    for dir in "$programs"/debian/usr/{lib/postgresql/*/bin,bin,sbin} "$programs/conda/bin"; do
         [ ! -d "$dir" ] || PATH=$PATH:$dir
     done
-    for dir in "$tools"/debian/usr/lib/*-linux-gnu; do
+    for dir in "$programs"/debian/{usr/,}lib/*-linux-gnu; do
         [ ! -d "$dir" ] || export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$dir
     done
 }
 
 # need_program PROGRAM PACKAGE
 need_program() {
-    has "$1" || { has brew && brew install "$2"; } || apt_install "$2" || apt_unpack "$2" ||
-        die "$1 is missing; install $2 and run this again"
+    has "$1" || { apt_unpack "$2" && has "$1"; } || die "$1 is missing; install $2 and run this again"
+}
+
+# need_compiler PROGRAM. A compiler works only where it was meant to be installed.
+need_compiler() {
+    local as_root=(env DEBIAN_FRONTEND=noninteractive)
+    [ "$(id -u)" = 0 ] || as_root=(sudo "${as_root[@]}")
+    has "$1" || { "${as_root[@]}" apt-get update -qq && "${as_root[@]}" apt-get install -qq build-essential; } ||
+        die "$1 is missing; install a C and C++ compiler and run this again"
 }
 
 need_rust() {
     has cargo || die "cargo is missing; install Rust 1.95 or later from https://rustup.rs"
-    has cc || apt_install build-essential || die "a C compiler is missing; install one"
+    need_compiler cc
 }
 
 # Puts Postgres's programs on the PATH. Debian keeps them off it.
@@ -68,12 +69,9 @@ find_postgres() {
 }
 
 need_postgres() {
-    find_postgres && return
-    echo "Postgres is missing, so installing it" >&2
-    { has brew && brew install postgresql; } || apt_install postgresql || apt_unpack postgresql ||
-        { has micromamba && micromamba create -qy -p "$tools/postgres" -c conda-forge postgresql; }
-    use_unpacked
-    find_postgres || die "could not install Postgres; put its initdb on the PATH"
+    find_postgres || { apt_unpack postgresql && has initdb; } ||
+        { has micromamba && micromamba create -qy -p "$programs/conda" -c conda-forge postgresql && use_unpacked; } ||
+        die "Postgres is missing; install it, and put its initdb on the PATH"
 }
 
 # Runs cargo with a toolchain that can build for WASM.

@@ -84,7 +84,7 @@ fn an_event_that_no_handler_wants_is_kept_as_unrouted() {
 #[test]
 fn a_connection_stays_open_between_requests() {
     let db = Postgres::start();
-    let engine = Engine::start(&db.url(), "keep_alive = '1s'");
+    let engine = Engine::start(&db.url(), "keep_alive = '3s'");
     let mut connection = engine.connect();
     assert_eq!(connection.send(&Webhook::payment("evt_1")).unwrap().status, 200);
     assert_eq!(connection.send(&Webhook::payment("evt_2")).unwrap().status, 200);

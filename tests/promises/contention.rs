@@ -39,12 +39,12 @@ fn opposite_orders(isolation: &str) {
     ));
     let engine = Engine::start(&db.url(), &config());
     // The pause lets each take its first row, so the two are sure to collide.
-    engine.accept([bump("evt_first", [0, 1], [1, 0], Some(0.5))]);
+    engine.accept([bump("evt_first", [0, 1], [1, 0], Some(1.5))]);
+    engine.until_logged(&["interrupted, with no attempt spent"]);
     engine.accept(script::ids(500).iter().map(|id| bump(id, [0, 1], [1, 0], None)));
 
     assert_eq!(engine.until_idle()["dead"], 0);
     assert_eq!(db.run("SELECT n FROM hot WHERE id < 2"), ["1002", "1002"]);
-    engine.until_logged(&["interrupted, with no attempt spent"]);
 }
 
 #[test]

@@ -152,11 +152,15 @@ pub fn crash(engine: &mut Engine, number: u64, random: &mut Rng) {
     match number % 4 {
         1 => {
             engine.fault("kill-after-postgres-commit", true);
-            // The senders' share may have been applied already.
-            let nudge = Webhook::github("nudge", &format!("nudge_{number}"), "{}");
-            let _ =
-                Connection::open(engine.intake).and_then(|mut connection| connection.send(&nudge));
-            engine.wait();
+            let armed = Instant::now();
+            until("the next commit", || {
+                // The senders' share may all have been applied, in which case none is coming.
+                if armed.elapsed() > Duration::from_secs(2) {
+                    let nudge = Webhook::github("nudge", &format!("nudge_{number}"), "{}");
+                    let _ = Connection::open(engine.intake).and_then(|mut open| open.send(&nudge));
+                }
+                engine.exited().is_some()
+            });
         }
         3 => {
             engine.kill();

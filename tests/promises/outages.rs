@@ -84,7 +84,7 @@ fn silence_in_the_middle_of_a_handlers_statement_is_an_outage_and_no_timeout() {
     let db = Postgres::start();
     let proxy = Proxy::to(db.address());
     let engine = Engine::start(&db.url_via(proxy.port), FRAGILE);
-    engine.accept([event("evt_1", &[execute_effect(), execute("SELECT pg_sleep(0.7)")])]);
+    engine.accept([event("evt_1", &[execute_effect(), execute("SELECT pg_sleep(1.2)")])]);
     db.until("SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'");
     // Only the connections that are open now stay silent.
     proxy.set_silent(false);
