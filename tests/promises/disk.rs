@@ -12,7 +12,7 @@ fn assert_unavailable(engine: &Engine, webhook: &Webhook) {
 
 #[test]
 fn at_the_reserve_senders_get_503_while_outcomes_are_still_written() {
-    const BALLAST: u64 = 1 << 30;
+    const BALLAST: u64 = 2 << 30;
     let db = Postgres::start();
     let engine = Engine::start(&db.url(), GUEST);
     engine.cli(&["pause", "guest"]);

@@ -31,7 +31,7 @@ fn five_hundred_stalled_uploads_starve_no_one() {
     let engine = Engine::start(&db.url(), GUEST);
     // Some declare their size, and some hide it in order to fill the share for small bodies.
     let declared =
-        [plain("evt_x").head(&format!("content-length: {}", 25 << 20)), vec![b' '; 600_000]]
+        [plain("evt_x").head(&format!("content-length: {}", 25 << 20)), vec![b' '; 1_500_000]]
             .concat();
     let chunked = [
         plain("evt_x").head("transfer-encoding: chunked"),
@@ -49,7 +49,8 @@ fn five_hundred_stalled_uploads_starve_no_one() {
     engine.accept([plain("evt_1"), padded("evt_2", 5 << 20), plain("evt_3")]);
     engine.until_idle();
     assert_eq!(db.effects(), ["evt_1", "evt_2", "evt_3"]);
-    assert_memory_under(&engine, 250);
+    // They have sent 417 MiB. What stays in memory is the HTTP server's buffer for each connection.
+    assert_memory_under(&engine, 380);
 
     assert_eq!(stalled[0].response().unwrap().status, 503);
     assert_contains(engine.cli(&["rejections"]), "the body stalled");
