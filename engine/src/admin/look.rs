@@ -91,7 +91,7 @@ impl Admin {
             dead: handlers.iter().map(|handler| handler.dead).sum(),
             quarantined: summary.quarantined,
             intake_problem: self.intake_problem().map(str::to_owned),
-            disk_free_bytes: config.fixed.data_dir.space(None).ok().map(|space| space.free),
+            disk_free_bytes: config.space().ok().map(|space| space.free),
             databases: config.databases.keys().map(|name| self.database_status(name)).collect(),
             sources: config.sources.values().map(|source| source_status(source)).collect(),
             handlers,

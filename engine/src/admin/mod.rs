@@ -117,7 +117,7 @@ async fn ready(admin: Data<Admin>) -> HttpResponse {
 impl Admin {
     fn intake_problem(&self) -> Option<&'static str> {
         let config = self.config.load();
-        if config.fixed.data_dir.space(config.disk_reserve).is_ok_and(|space| !space.fits(0)) {
+        if config.space().is_ok_and(|space| !space.fits(0)) {
             return Some("the disk is down to its reserve; free some space");
         }
         (!self.inbox.is_open()).then_some("the inbox is closed after an I/O error; check the disk")

@@ -30,7 +30,7 @@ pub use filter::Subject;
 pub use handler::{Handler, ModuleSource, Retry};
 pub use source::Source;
 
-use crate::data_dir::DataDir;
+use crate::data_dir::{DataDir, Space};
 use crate::event::Name;
 use crate::runner::Database;
 use crate::text::suggest;
@@ -40,7 +40,7 @@ pub type LiveConfig = Arc<ArcSwap<Config>>;
 
 pub struct Config {
     pub fixed: Fixed,
-    pub disk_reserve: Option<u64>,
+    disk_reserve: Option<u64>,
     pub trusted_proxies: Vec<IpNet>,
     pub databases: BTreeMap<Name, Arc<Database>>,
     pub sources: BTreeMap<Name, Arc<Source>>,
@@ -69,6 +69,11 @@ pub struct Tls {
 impl Config {
     pub fn source_at(&self, path: &str) -> Option<&Arc<Source>> {
         self.paths.get(path.trim_end_matches('/'))
+    }
+
+    /// The room on the data folder's disk, with the reserve that this config keeps.
+    pub fn space(&self) -> std::io::Result<Space> {
+        self.fixed.data_dir.space(self.disk_reserve)
     }
 
     pub fn handler(&self, name: &str) -> anyhow::Result<Arc<Handler>> {

@@ -139,12 +139,7 @@ impl<'a> Spool<'a> {
         let length = bytes.len() as u64;
         self.size += length;
         let all = self.bodies.spooled.fetch_add(length, Ordering::Relaxed) + length;
-        let space = self
-            .config
-            .fixed
-            .data_dir
-            .space(self.config.disk_reserve)
-            .map_err(|error| disk_error(&error))?;
+        let space = self.config.space().map_err(|error| disk_error(&error))?;
         // Unverified bytes may take at most half of what is free, so that events still fit.
         if self.size > SMALL as u64 && (all > MOST_SPOOLED || !space.fits(all)) {
             return Err(unavailable(

@@ -183,7 +183,7 @@ impl Handler<Store> for Verifier {
         let (arrivals, senders): (Vec<Arrival>, Vec<Waiting>) = self.verified.drain(..).unzip();
         let config = self.parts.config.load();
         let bytes = arrivals.iter().map(|arrival| arrival.request.0.len() as u64).sum();
-        if config.fixed.data_dir.space(config.disk_reserve).is_ok_and(|space| !space.fits(bytes)) {
+        if config.space().is_ok_and(|space| !space.fits(bytes)) {
             let detail = "the data folder's disk is down to its reserve; free some space, and intake resumes";
             for sender in senders {
                 let _ = sender.reply.send(Err(unavailable("disk_full", detail.to_owned())));
