@@ -2,7 +2,13 @@
 //!
 //! They are one program because each takes long to link. Run them with `scripts/test`.
 
+mod flow;
 mod harness;
+mod languages;
 mod main_path;
+mod on_call;
 mod promises;
 mod providers;
+mod trials;
+mod upkeep;
+mod watch;

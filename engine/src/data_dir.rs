@@ -38,6 +38,10 @@ impl DataDir {
         self.0.join("admin-token")
     }
 
+    pub fn read_only_token(&self) -> PathBuf {
+        self.0.join("read-only-token")
+    }
+
     /// Where a running engine says which addresses it listens on.
     pub fn addresses(&self) -> PathBuf {
         self.0.join("addresses.json")

@@ -29,8 +29,11 @@ mod runner;
 mod scheduler;
 mod server;
 mod supervisor;
+mod sweep;
 mod telemetry;
 mod text;
+mod toolchain;
+mod upkeep;
 mod verifier;
 
 pub use cli::main;

@@ -24,6 +24,7 @@ use crate::runner::{Runner, Sandbox};
 use crate::scheduler::{self, Scheduler};
 use crate::supervisor::{Supervised, Supervisor};
 use crate::telemetry::Series;
+use crate::upkeep::Upkeep;
 use crate::verifier;
 
 const BACKLOG: i32 = 4_096;
@@ -51,7 +52,7 @@ pub async fn run(file: ConfigFile) -> anyhow::Result<()> {
             let _ = admin.reload().await;
         }
     };
-    let upkeep = async {
+    let metrics = async {
         loop {
             tokio::time::sleep(UPKEEP_EVERY).await;
             admin.series.upkeep();
@@ -62,7 +63,7 @@ pub async fn run(file: ConfigFile) -> anyhow::Result<()> {
         _ = interrupt.recv() => Ok(()),
         actor = engine.supervisor.given_up() => Err(anyhow!("{actor} keeps failing, so hookmoor is exiting; its log has the cause")),
         failed = modules => failed,
-        _ = async { tokio::join!(reloads, upkeep) } => Ok(()),
+        _ = async { tokio::join!(reloads, metrics, admin.upkeep.run(), admin.keep_watch()) } => Ok(()),
     };
     let drained = engine.drain().await;
     ended.and(drained)
@@ -99,6 +100,8 @@ impl Engine {
                 .start("DeadLetter", &here, move || DeadLetter { inbox: for_dead_letter.clone() }),
             outages: Arc::default(),
             rejections: Arc::default(),
+            sweeper: Arc::default(),
+            upkeep: Arc::new(Upkeep::new(config.clone(), inbox.clone())),
             file,
             config: config.clone(),
             inbox: inbox.clone(),
@@ -148,6 +151,7 @@ impl Engine {
             tracing::warn!("a batch was still running; it runs again after the next start");
         }
         let _ = std::fs::remove_file(self.admin.config.load().fixed.data_dir.addresses());
+        self.admin.sign_off().await;
         self.admin.inbox.close().await?;
         tracing::info!("stopped");
         Ok(())

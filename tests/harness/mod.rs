@@ -3,6 +3,7 @@
 mod authority;
 mod engine;
 mod http;
+mod mock;
 mod postgres;
 mod proxy;
 pub mod script;
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 pub use authority::Authority;
 pub use engine::{Engine, Project};
 pub use http::{Connection, Response};
+pub use mock::{Asked, Mock, Reply};
 pub use postgres::Postgres;
 pub use proxy::{Cut, Proxy};
 pub use webhook::{GITHUB_SECRET, STRIPE_SECRET, Webhook, hmac_hex, unix_now};

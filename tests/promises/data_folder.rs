@@ -41,7 +41,7 @@ fn a_store_from_a_newer_format_is_refused() {
 
     assert_contains(
         engine.cli_error(&["serve"]),
-        "has format 99, and this hookmoor reads formats up to 1",
+        "has format 99, and this hookmoor reads formats up to 2",
     );
 }
 

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::api::{Addresses, Problem};
+use super::lines::Lines;
 use crate::data_dir::DataDir;
 
 const START_IT: &str = "start it with `hookmoor serve` or `hookmoor dev`";
@@ -52,13 +53,21 @@ impl Client {
         Ok(self.send(self.request(Method::PUT, path).body(body)).await?.json().await?)
     }
 
-    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+    /// For routes that answer a line at a time.
+    pub async fn lines<T: DeserializeOwned>(
+        &self,
+        request: RequestBuilder,
+    ) -> anyhow::Result<Lines<T>> {
+        self.send(request).await.map(Lines::new)
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.http
             .request(method, format!("http://{}/api/{path}", self.addresses.admin))
             .bearer_auth(&self.token)
     }
 
-    async fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
+    pub async fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
         let response = match request.send().await {
             Err(error) if error.is_connect() => {
                 bail!("hookmoor is not answering at {}; {START_IT}", self.addresses.admin)

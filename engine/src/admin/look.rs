@@ -72,7 +72,7 @@ impl Admin {
         Ok(found)
     }
 
-    pub(super) async fn status(&self) -> Result<api::Status> {
+    pub async fn status(&self) -> Result<api::Status> {
         let (config, mut summary) = (self.config.load_full(), self.inbox.summary().await?);
         summary.handlers.retain(|name, backlog| {
             config.handlers.contains_key(name) || backlog.record.pending + backlog.record.dead > 0

@@ -3,9 +3,15 @@
 
 pub mod api;
 mod client;
+pub mod handlers;
+mod lines;
 mod look;
 mod metrics;
 mod repair;
+pub mod replays;
+pub mod sweep;
+pub mod trial;
+pub mod upkeep;
 
 use std::io;
 use std::net::TcpListener;
@@ -19,6 +25,7 @@ use actix_web::middleware::{Next, from_fn};
 use actix_web::web::{self, Data, get, post, put};
 use actix_web::{App, HttpResponse, HttpServer, ResponseError};
 use subtle::ConstantTimeEq;
+use utoipa_actix_web::AppExt;
 
 pub use client::Client;
 
@@ -30,7 +37,9 @@ use crate::inbox::{Inbox, InboxError};
 use crate::rejections::Rejections;
 use crate::scheduler::Outages;
 use crate::supervisor::Supervised;
+use crate::sweep::Sweeper;
 use crate::telemetry::Series;
+use crate::upkeep::Upkeep;
 
 const LARGEST_MODULE: usize = 128 << 20;
 
@@ -45,6 +54,8 @@ pub struct Admin {
     pub outages: Arc<Outages>,
     pub rejections: Arc<Rejections>,
     pub series: Arc<Series>,
+    pub sweeper: Arc<Sweeper>,
+    pub upkeep: Arc<Upkeep>,
 }
 
 /// The token in the data folder, which the first start writes.
@@ -58,7 +69,7 @@ pub fn token(data_dir: &DataDir) -> io::Result<String> {
 
 pub fn serve(admin: Arc<Admin>, listener: TcpListener) -> io::Result<Server> {
     let app = move || {
-        let api = web::scope("/api")
+        let api = utoipa_actix_web::scope("/api")
             .wrap(from_fn(require_token))
             .route("/status", get().to(look::status))
             .route("/events", get().to(look::events))
@@ -70,8 +81,14 @@ pub fn serve(admin: Arc<Admin>, listener: TcpListener) -> io::Result<Server> {
             .route("/reload", post().to(repair::reload))
             .route("/handlers/{name}/pause", post().to(repair::pause))
             .route("/handlers/{name}/resume", post().to(repair::resume))
-            .route("/handlers/{name}/module", put().to(repair::deploy));
+            .route("/handlers/{name}/module", put().to(repair::deploy))
+            .configure(handlers::routes)
+            .configure(replays::routes)
+            .configure(trial::routes)
+            .configure(sweep::routes)
+            .configure(upkeep::routes);
         App::new()
+            .into_utoipa_app()
             .app_data(Data::from(admin.clone()))
             .app_data(web::PayloadConfig::new(LARGEST_MODULE))
             .app_data(
@@ -86,6 +103,7 @@ pub fn serve(admin: Arc<Admin>, listener: TcpListener) -> io::Result<Server> {
             .route("/readyz", get().to(ready))
             .route("/metrics", get().to(metrics::render))
             .service(api)
+            .into_app()
     };
     Ok(HttpServer::new(app).workers(1).tcp_nodelay(true).disable_signals().listen(listener)?.run())
 }
@@ -115,6 +133,12 @@ async fn ready(admin: Data<Admin>) -> HttpResponse {
 }
 
 impl Admin {
+    /// Runs as long as the engine listens.
+    pub async fn keep_watch(&self) {}
+
+    /// The engine has stopped listening, in good order.
+    pub async fn sign_off(&self) {}
+
     fn intake_problem(&self) -> Option<&'static str> {
         let config = self.config.load();
         if config.space().is_ok_and(|space| !space.fits(0)) {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
+use super::{handler, replay, sweep, upkeep};
 use crate::admin::api::Standing;
 
 /// Receives webhooks, stores them, and applies each to Postgres exactly once.
@@ -105,26 +106,20 @@ pub enum Command {
     Pause { handler: String },
     /// Run a paused handler again
     Resume { handler: String },
-    /// Manage handlers' modules
+    #[command(flatten)]
+    Replay(replay::Command),
+    /// Write, build, test and deploy handlers
     #[command(subcommand)]
-    Handler(HandlerCommand),
+    Handler(handler::Command),
+    #[command(flatten)]
+    Sweep(sweep::Command),
+    #[command(flatten)]
+    Upkeep(upkeep::Command),
     /// Read the config and secret files again, as SIGHUP does
     Reload,
     /// Measure this machine, from request to row, in a temporary project
     #[command(after_help = "Example: hookmoor bench --events 200000 --connections 64")]
     Bench(Bench),
-}
-
-#[derive(Subcommand)]
-pub enum HandlerCommand {
-    /// Swap a handler's module while it runs. A broken one is refused
-    #[command(after_help = "Example: hookmoor handler deploy refunds refunds.wasm")]
-    Deploy {
-        /// The handler's name in the config
-        name: String,
-        /// The .wasm file
-        file: PathBuf,
-    },
 }
 
 #[derive(clap::Args)]

@@ -4,23 +4,27 @@ mod args;
 mod bench;
 mod check;
 mod demo;
+mod handler;
 mod init;
 mod look;
 mod migrate;
 mod output;
 mod repair;
+mod replay;
 mod scratch;
 mod send;
 mod serve;
 mod show;
 mod status;
+mod sweep;
+mod upkeep;
 
 use std::io;
 use std::process::ExitCode;
 
 use clap::Parser;
 
-use args::{Args, Command, HandlerCommand};
+use args::{Args, Command};
 use output::Output;
 
 use crate::admin::Client;
@@ -31,8 +35,11 @@ use crate::text::printable;
 /// Runs the command on the command line. It exits with 1 if that fails, and 2 if it is malformed.
 pub fn main() -> ExitCode {
     let args = Args::parse();
-    let engine_log =
-        matches!(args.command, Command::Serve | Command::Dev).then(telemetry::log_for_engine);
+    let engine_log = match args.command {
+        Command::Serve => Some(telemetry::log_for_engine()),
+        Command::Dev => Some(telemetry::log_for_dev(args.json)),
+        _ => None,
+    };
     if engine_log.is_none() {
         telemetry::log_for_command();
     }
@@ -93,9 +100,10 @@ async fn run(Args { config, json, yes, command }: Args) -> anyhow::Result<()> {
         Command::Resume { handler } => {
             repair::set_paused(&client()?, &handler, "resume", output).await
         }
-        Command::Handler(HandlerCommand::Deploy { name, file }) => {
-            repair::deploy(&client()?, &name, &file, output).await
-        }
+        Command::Replay(command) => replay::run(command, &client()?, output).await,
+        Command::Handler(command) => handler::run(command, &config, output).await,
+        Command::Sweep(command) => sweep::run(command, &client()?, output).await,
+        Command::Upkeep(command) => upkeep::run(command, &config, output).await,
         Command::Reload => repair::reload(&client()?, output).await,
         Command::Bench(args) => bench::run(args, output).await,
     }

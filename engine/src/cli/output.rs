@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::time::Duration;
 
 use anyhow::ensure;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use tabwriter::TabWriter;
 
@@ -44,6 +45,18 @@ impl Output {
             [] => self.note(if_none),
             _ => table([head.map(str::to_owned)].into_iter().chain(items.iter().map(row))),
         }
+    }
+
+    /// A bar for long work, which only a person at a terminal sees.
+    pub fn progress(self, doing: &str, total: u64) -> ProgressBar {
+        if self.json {
+            return ProgressBar::hidden();
+        }
+        let style =
+            ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}, {eta} left");
+        (ProgressBar::new(total).with_style(style.expect("the template is valid")))
+            .with_message(doing.to_owned())
+            .with_finish(ProgressFinish::AndClear)
     }
 
     /// Asks only a person at a terminal.

@@ -1,8 +1,6 @@
 //! The commands that change a running engine.
 
-use std::path::Path;
-
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 
 use super::args::Which;
 use super::output::{Output, count};
@@ -68,19 +66,6 @@ pub async fn set_paused(
     )
 }
 
-pub async fn deploy(
-    client: &Client,
-    handler: &str,
-    file: &Path,
-    output: Output,
-) -> anyhow::Result<()> {
-    let wasm = std::fs::read(file).with_context(|| {
-        format!("cannot read {}; give the .wasm that the build made", file.display())
-    })?;
-    let done: api::Deployed = client.put(&handler_path(handler, "module"), wasm).await?;
-    output.say(&done, format!("{} now runs version {}", done.handler, done.version))
-}
-
 pub async fn reload(client: &Client, output: Output) -> anyhow::Result<()> {
     let done: api::Reloaded = client.post("reload", &()).await?;
     let (sources, handlers) = (
@@ -90,7 +75,7 @@ pub async fn reload(client: &Client, output: Output) -> anyhow::Result<()> {
     output.say(&done, format!("reloaded {sources} and {handlers}"))
 }
 
-fn handler_path(handler: &str, action: &str) -> String {
+pub fn handler_path(handler: &str, action: &str) -> String {
     format!(
         "handlers/{}/{action}",
         form_urlencoded::byte_serialize(handler.as_bytes()).collect::<String>()

@@ -7,6 +7,7 @@ mod error;
 mod file;
 mod filter;
 mod handler;
+mod retention;
 mod schema;
 mod secret;
 mod source;
@@ -28,6 +29,7 @@ pub use error::ConfigError;
 pub use file::ConfigFile;
 pub use filter::Subject;
 pub use handler::{Handler, ModuleSource, Retry};
+pub use retention::Retention;
 pub use source::Source;
 
 use crate::data_dir::{DataDir, Space};

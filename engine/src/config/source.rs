@@ -12,6 +12,7 @@ use toml::Spanned;
 
 use super::error::Document;
 use super::filter::{Conditions, Filter};
+use super::retention::Retention;
 use super::schema::Schemas;
 use super::secret::Secret;
 use super::values::{Label, List, Network, Size};
@@ -30,6 +31,7 @@ pub(super) struct SourceTable {
     paths: Option<Spanned<List<String>>>,
     max_body: Option<Spanned<Size>>,
     allow_from: Option<List<Network>>,
+    retention: Option<Retention>,
     #[serde(default)]
     filter: Conditions,
     #[serde(default)]
@@ -65,6 +67,7 @@ pub struct Source {
     pub paths: Vec<String>,
     pub max_body: usize,
     pub allow_from: Option<Vec<IpNet>>,
+    pub retention: Retention,
     pub filter: Filter,
     pub schemas: Schemas,
     pub secrets: Vec<SecretUse>,
@@ -169,6 +172,7 @@ impl SourceTable {
                 .allow_from
                 .as_ref()
                 .map(|list| list.0.iter().map(|network| network.0).collect()),
+            retention: self.retention.unwrap_or_default(),
             filter: Filter::new(&self.filter, &self.exclude),
             schemas,
             secrets,

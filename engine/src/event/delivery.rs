@@ -48,6 +48,8 @@ pub enum State {
     Done(Option<Mark>),
     Skipped(Option<Mark>),
     Dead,
+    /// It was dead, and an operator has let it go.
+    Dismissed,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -97,7 +99,7 @@ pub struct Attempt {
     pub detail: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Done,

@@ -45,6 +45,10 @@ pub struct Event {
     pub last_duplicate_at: Option<Moment>,
     /// Copies that came under the same key with other content.
     pub clashes: Vec<Clash>,
+    /// A sweep fetched it from the provider.
+    pub swept: bool,
+    /// Why its body is no longer stored.
+    pub gone: Option<Gone>,
 }
 
 impl Event {
@@ -92,6 +96,12 @@ pub enum Hold {
     Quarantined(String),
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Gone {
+    Expired(Moment),
+    Erased(Moment),
+}
+
 /// What makes two copies one event, within a source. A hash, since an id can be any size and hold NUL.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DedupKey(pub [u8; 16]);
@@ -133,6 +143,8 @@ impl Event {
             duplicates: 0,
             last_duplicate_at: None,
             clashes: Vec::new(),
+            swept: false,
+            gone: None,
         }
     }
 }

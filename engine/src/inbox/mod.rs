@@ -7,6 +7,8 @@
 mod actor;
 mod duplicate;
 mod lease;
+mod requeue;
+mod search;
 mod store;
 mod types;
 
@@ -14,16 +16,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use actix::Arbiter;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 
 use actor::{InboxStore, Write};
 pub use lease::Lease;
 use lease::Leases;
+pub use requeue::*;
+pub use search::*;
 use store::{Reader, Store, Writer};
 pub use types::*;
 
 use crate::data_dir::DataDir;
-use crate::event::{Event, Name, Request, Seq, Version};
+use crate::event::{Name, Request, Seq, Version};
 use crate::supervisor::{Supervised, Supervisor};
 
 /// Events that one read or one bulk write covers. A long read makes the file grow, and a long
@@ -104,22 +110,6 @@ impl Inbox {
         }
     }
 
-    /// Requeues the selected deliveries, and returns how many.
-    pub async fn requeue(&self, which: Selection) -> Result<u64> {
-        let (which, mut count, mut position) = (Arc::new(which), 0, Some(0));
-        while let Some(from) = position {
-            // Found off the writer's thread, since that may mean reading every event.
-            let (store, selection) = (self.store.clone(), which.clone());
-            let (seqs, next) = blocking(move || store.select(&selection, from)).await?;
-            if !seqs.is_empty() {
-                let which = which.clone();
-                count += self.write(move |writer| writer.requeue(&seqs, &which)).await?;
-            }
-            position = next;
-        }
-        Ok(count)
-    }
-
     /// Gives blocked deliveries a turn: all those with one blocker, or else one for each blocker.
     pub async fn unblock(&self, handler: Name, blocker: Option<String>) -> Result<()> {
         let mut after = Some(0);
@@ -130,18 +120,6 @@ impl Inbox {
                 .await?;
         }
         Ok(())
-    }
-
-    /// Requeues deliveries whose commits Postgres no longer has, and returns how many.
-    /// `surviving` is the last serial that it does have, for each lane that lost some.
-    pub async fn rewind(&self, handler: Name, surviving: BTreeMap<i64, i64>) -> Result<u64> {
-        // Outcomes that are still queued may be among the lost.
-        self.write(|_| Ok(())).await?;
-        let which = Selection::Lost { surviving: surviving.clone() };
-        let count = self.requeue(which).await?;
-        // Last, so that a crash before it leaves the loss to be noticed again.
-        self.update_handler(handler, |record| record.marks.extend(surviving)).await?;
-        Ok(count)
     }
 
     /// Ends an event's quarantine with a new routing. False if it was not quarantined.
@@ -155,30 +133,6 @@ impl Inbox {
 
     pub async fn summary(&self) -> Result<Summary> {
         self.read(Reader::summary).await
-    }
-
-    /// Every source's event with this provider's id.
-    pub async fn find(&self, id: String) -> Result<Vec<(Seq, Event)>> {
-        let store = self.store.clone();
-        blocking(move || store.find(&id)).await
-    }
-
-    /// Up to `limit` matching events from before `before`, newest first.
-    pub async fn search(
-        &self,
-        filter: Filter,
-        before: Seq,
-        limit: usize,
-    ) -> Result<Vec<(Seq, Event)>> {
-        let (filter, mut found, mut position) = (Arc::new(filter), Vec::new(), Some(before));
-        while let Some(before) = position.filter(|_| found.len() < limit) {
-            let (filter, wanted) = (filter.clone(), limit - found.len());
-            let (page, next) =
-                self.read(move |reader| reader.search(&filter, before, wanted)).await?;
-            found.extend(page);
-            position = next;
-        }
-        Ok(found)
     }
 
     pub async fn request(&self, id: u64) -> Result<Request> {
@@ -205,6 +159,22 @@ impl Inbox {
         module: Arc<[u8]>,
     ) -> Result<()> {
         self.write(move |writer| writer.record_deploy(&handler, deploy, &module)).await
+    }
+
+    /// What some part of the engine has asked to have kept, such as a cursor.
+    pub async fn note<T: DeserializeOwned + Send + 'static>(
+        &self,
+        name: &str,
+    ) -> Result<Option<T>> {
+        let name = name.to_owned();
+        self.read(move |reader| reader.note(&name)).await
+    }
+
+    /// Notes are JSON, so their types can gain fields without a new format.
+    pub async fn set_note(&self, name: &str, note: &impl Serialize) -> Result<()> {
+        let (name, json) =
+            (name.to_owned(), serde_json::to_vec(note).expect("a note is plain data"));
+        self.write(move |writer| writer.set_note(&name, &json)).await
     }
 
     async fn update_handler(

@@ -4,12 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use wildmatch::WildMatch;
 
 use super::Lease;
-use crate::event::{
-    Delivery, Event, Hold, Job, Mark, Moment, Name, PackedRequest, Seq, State, Version,
-};
+use crate::event::{Delivery, Event, Hold, Job, Mark, Moment, Name, PackedRequest, Seq, Version};
 
 pub type Result<T> = std::result::Result<T, InboxError>;
 
@@ -77,91 +74,6 @@ pub struct Claim {
 pub struct Settled {
     pub deliveries: Vec<(Seq, Delivery)>,
     pub mark: Option<Mark>,
-}
-
-/// Deliveries to queue again.
-#[derive(Debug)]
-pub enum Selection {
-    /// A handler's dead ones.
-    Dead { handler: Name },
-    /// The dead ones of the events with a provider's id.
-    DeadOf { id: String, handler: Option<Name> },
-    /// Those that went out after each lane's surviving serial. A lane is one handler's.
-    Lost { surviving: BTreeMap<i64, i64> },
-}
-
-impl Selection {
-    pub(super) fn includes(&self, delivery: &Delivery) -> bool {
-        match (self, &delivery.state) {
-            (Self::Dead { handler }, State::Dead) => *handler == delivery.handler,
-            (Self::DeadOf { handler, .. }, State::Dead) => {
-                handler.as_ref().is_none_or(|handler| *handler == delivery.handler)
-            }
-            (
-                Self::Lost { surviving, .. },
-                State::Done(Some(mark)) | State::Skipped(Some(mark)),
-            ) => surviving.get(&mark.lane).is_some_and(|&serial| mark.serial > serial),
-            _ => false,
-        }
-    }
-}
-
-/// An event's state in a word. With several deliveries, the one that most needs attention decides.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum Standing {
-    Dead,
-    Pending,
-    Done,
-    Skipped,
-    Quarantined,
-    Filtered,
-    Unrouted,
-}
-
-impl Standing {
-    pub fn of_delivery(delivery: &Delivery) -> Self {
-        match delivery.state {
-            State::Dead => Self::Dead,
-            State::Pending(_) => Self::Pending,
-            State::Done(_) => Self::Done,
-            State::Skipped(_) => Self::Skipped,
-        }
-    }
-
-    pub fn of(event: &Event) -> Self {
-        let worst = event.deliveries.iter().map(Self::of_delivery).min();
-        worst.unwrap_or(match event.hold {
-            Some(Hold::Quarantined(_)) => Self::Quarantined,
-            Some(Hold::Filtered(_)) => Self::Filtered,
-            None => Self::Unrouted,
-        })
-    }
-}
-
-#[derive(Debug, Default)]
-pub struct Filter {
-    pub source: Option<String>,
-    pub kind: Option<WildMatch>,
-    pub handler: Option<String>,
-    /// The handler's delivery's, if a handler is named.
-    pub standing: Option<Standing>,
-    /// A JSON pointer, and what its value must match. It takes reading the body.
-    pub field: Option<(String, WildMatch)>,
-}
-
-impl Filter {
-    pub(super) fn matches(&self, event: &Event) -> bool {
-        let standing = match &self.handler {
-            Some(handler) => event.delivery(handler).map(Standing::of_delivery),
-            None => Some(Standing::of(event)),
-        };
-        standing.is_some_and(|standing| self.standing.is_none_or(|wanted| wanted == standing))
-            && self.source.as_ref().is_none_or(|source| **source == *event.source)
-            && self.kind.as_ref().is_none_or(|kind| kind.matches(&event.kind))
-    }
 }
 
 /// All that the inbox keeps about a handler, whether or not the config still names it.

@@ -29,6 +29,10 @@ pub fn log_for_engine() -> WorkerGuard {
     guard
 }
 
+pub fn log_for_dev(_json: bool) -> WorkerGuard {
+    log_for_engine()
+}
+
 /// Only warnings, since a command's output is its own.
 pub fn log_for_command() {
     let logs = tracing_subscriber::fmt().with_env_filter("hookmoor=warn").with_writer(io::stderr);

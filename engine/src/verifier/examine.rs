@@ -82,5 +82,7 @@ fn describe(source: &Source, found: Found, routing: Routing, checksum: u64, now:
         duplicates: 0,
         last_duplicate_at: None,
         clashes: Vec::new(),
+        swept: false,
+        gone: None,
     }
 }

@@ -1,8 +1,12 @@
 //! The inbox's redb file: opening it, and its transactions.
 
 mod claim;
+mod index;
 mod keys;
+mod migrate;
 mod read;
+mod requeue;
+mod search;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -21,8 +25,7 @@ pub(super) use read::Reader;
 use tables::{FORMAT, Head};
 pub(super) use write::Writer;
 
-use super::{InboxError, Result, Selection};
-use crate::event::{Event, Seq};
+use super::{InboxError, Result};
 use crate::{data_dir, faults};
 
 /// The kernel's page cache does the rest.
@@ -90,6 +93,9 @@ impl Store {
         if found > FORMAT {
             return Err(InboxError::NewerFormat { path: self.path.clone(), found, known: FORMAT });
         }
+        if found < FORMAT {
+            migrate::from_format_1(&database)?;
+        }
         *self.recent.lock() = RecentKeys::recover(&Reader::new(&database)?)?;
         *slot = Some(database);
         self.sound.store(true, Ordering::Release);
@@ -130,23 +136,6 @@ impl Store {
         })?;
         std::mem::forget(unsound_unless_committed);
         Ok(result)
-    }
-
-    pub fn find(&self, id: &str) -> Result<Vec<(Seq, Event)>> {
-        // Memory first: a key leaves it only after the index has it.
-        let recent = self.recent.lock().with_id(id);
-        self.read(|reader| reader.find(id, recent))
-    }
-
-    /// A page of the events that have selected deliveries, and where the next page starts.
-    pub fn select(&self, which: &Selection, from: Seq) -> Result<(Vec<Seq>, Option<Seq>)> {
-        match which {
-            Selection::DeadOf { id, .. } => {
-                Ok((self.find(id)?.iter().map(|found| found.0).collect(), None))
-            }
-            Selection::Dead { handler } => self.read(|reader| reader.dead_page(handler, from)),
-            Selection::Lost { .. } => self.read(|reader| reader.scan_page(which, from)),
-        }
     }
 
     fn with_database<T>(&self, work: impl FnOnce(&Database) -> Result<T>) -> Result<T> {

@@ -1,29 +1,26 @@
 //! Questions put to one snapshot of the store. None reads more than a page of events.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use redb::{
     Database, ReadOnlyTable, ReadTransaction, ReadableDatabase, ReadableTable,
     ReadableTableMetadata,
 };
+use serde::de::DeserializeOwned;
 
-use super::keys::keys_with_id;
 use super::tables::{self, Head, Part, Place, Queue, decode};
 use crate::event::{Event, Name, Request, Seq, State, Version};
-use crate::inbox::{
-    Backlog, Filter, HandlerRecord, InboxError, PAGE, Result, Selection, Standing, Summary,
-};
-use crate::providers::text_at;
+use crate::inbox::{Backlog, HandlerRecord, InboxError, Result, Summary};
+
+/// Some results, and where to go on from if there may be more.
+pub(super) type Page<T> = (Vec<T>, Option<Seq>);
 
 pub struct Reader {
-    transaction: ReadTransaction,
-    events: ReadOnlyTable<Seq, &'static [u8]>,
+    pub(super) transaction: ReadTransaction,
+    pub(super) events: ReadOnlyTable<Seq, &'static [u8]>,
     requests: ReadOnlyTable<Part, &'static [u8]>,
     pub(super) queues: ReadOnlyTable<Place, ()>,
 }
-
-/// Some results, and where to go on from if there may be more.
-type Page<T> = (Vec<T>, Option<Seq>);
 
 impl Reader {
     pub(super) fn new(database: &Database) -> Result<Self> {
@@ -50,7 +47,7 @@ impl Reader {
     ) -> Result<impl Iterator<Item = Result<(Seq, Event)>>> {
         Ok(self.events.range(from..)?.map(|entry| {
             let (seq, bytes) = entry?;
-            Ok((seq.value(), decode("event", bytes.value())?))
+            Ok((seq.value(), tables::decode_event(bytes.value())?))
         }))
     }
 
@@ -82,6 +79,12 @@ impl Reader {
         records.collect()
     }
 
+    pub fn note<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let notes = self.transaction.open_table(tables::NOTES)?;
+        let note = notes.get(name)?.map(|json| serde_json::from_slice(json.value()));
+        note.transpose().map_err(|_| InboxError::Damaged("note"))
+    }
+
     pub fn summary(&self) -> Result<Summary> {
         let backlogs = (self.handlers()?.into_iter())
             .map(|(name, record)| self.backlog(&name, record).map(|backlog| (name, backlog)));
@@ -105,94 +108,6 @@ impl Reader {
             }
         }
         Ok(Backlog { record, oldest, blockers })
-    }
-
-    pub(super) fn find(&self, id: &str, recent: Vec<Seq>) -> Result<Vec<(Seq, Event)>> {
-        let committed_below = self.head()?.next_seq;
-        let mut seqs = BTreeSet::from_iter(recent);
-        for entry in self.transaction.open_table(tables::KEYS)?.range(keys_with_id(id))? {
-            seqs.insert(entry?.1.value());
-        }
-        seqs.range(..committed_below).map(|&seq| Ok((seq, self.event(seq)?))).collect()
-    }
-
-    pub fn search(
-        &self,
-        filter: &Filter,
-        before: Seq,
-        wanted: usize,
-    ) -> Result<Page<(Seq, Event)>> {
-        let candidates = self.candidates(filter, before)?;
-        let (mut found, mut loaded) = (Vec::new(), None);
-        for &seq in &candidates {
-            let event = self.event(seq)?;
-            if filter.matches(&event) && self.has_field(filter, &event, &mut loaded)? {
-                found.push((seq, event));
-            }
-            if found.len() == wanted {
-                return Ok((found, Some(seq)));
-            }
-        }
-        Ok((found, candidates.get(PAGE - 1).copied()))
-    }
-
-    /// `loaded` keeps the last request, which the events of a batch share.
-    fn has_field(
-        &self,
-        filter: &Filter,
-        event: &Event,
-        loaded: &mut Option<(u64, Request)>,
-    ) -> Result<bool> {
-        let Some((pointer, wanted)) = &filter.field else { return Ok(true) };
-        let id = event.content.request;
-        let (_, request) = match loaded {
-            Some(last) if last.0 == id => last,
-            _ => loaded.insert((id, self.request(id)?)),
-        };
-        let value = request.json(&event.content.json).and_then(|json| text_at(&json, pointer));
-        Ok(value.is_some_and(|value| wanted.matches(&value)))
-    }
-
-    /// The next page of events that may match, newest first: from the queues where they can tell.
-    fn candidates(&self, filter: &Filter, before: Seq) -> Result<Vec<Seq>> {
-        let handlers = || -> Result<Vec<Name>> { Ok(self.handlers()?.into_keys().collect()) };
-        let (queues, owners): (&[Queue], _) = match filter.standing {
-            Some(Standing::Dead) => (&[Queue::Dead], handlers()?),
-            Some(Standing::Pending) => (&[Queue::Arrivals, Queue::Delayed], handlers()?),
-            Some(Standing::Quarantined) => (&[Queue::Quarantined], vec!["".into()]),
-            _ => {
-                let page = self.events.range(..before)?.rev().take(PAGE);
-                return page.map(|entry| Ok(entry?.0.value())).collect();
-            }
-        };
-        let mut seqs = BTreeSet::new();
-        for (&queue, owner) in
-            queues.iter().flat_map(|queue| owners.iter().map(move |it| (queue, it)))
-        {
-            for seq in self.queued(queue, owner, 0..before)?.rev().take(PAGE) {
-                seqs.insert(seq?);
-            }
-        }
-        Ok(seqs.into_iter().rev().take(PAGE).collect())
-    }
-
-    pub(super) fn dead_page(&self, handler: &str, from: Seq) -> Result<Page<Seq>> {
-        let seqs: Vec<Seq> =
-            self.queued(Queue::Dead, handler, from..Seq::MAX)?.take(PAGE).collect::<Result<_>>()?;
-        let next = seqs.get(PAGE - 1).map(|last| last + 1);
-        Ok((seqs, next))
-    }
-
-    pub(super) fn scan_page(&self, which: &Selection, from: Seq) -> Result<Page<Seq>> {
-        let (mut seqs, mut next) = (Vec::new(), None);
-        for found in self.events_from(from)?.take(PAGE) {
-            let (seq, event) = found?;
-            if event.deliveries.iter().any(|delivery| which.includes(delivery)) {
-                seqs.push(seq);
-            }
-            next = Some(seq + 1);
-        }
-        Ok((seqs, next))
     }
 
     /// The events in a queue that has no ranks, oldest first.

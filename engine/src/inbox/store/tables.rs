@@ -7,10 +7,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::index::IndexKey;
 use crate::event::{Delivery, Event, Seq, State, Turn};
 use crate::inbox::{InboxError, Result};
 
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// Holds `format`, as four big-endian bytes in every format to come, and `head`.
 pub const META: TableDefinition<&str, &[u8]> = TableDefinition::new("meta");
@@ -20,6 +21,10 @@ pub const REQUESTS: TableDefinition<Part, &[u8]> = TableDefinition::new("request
 pub const MODULES: TableDefinition<Part, &[u8]> = TableDefinition::new("modules");
 pub const KEYS: TableDefinition<Key, Seq> = TableDefinition::new("keys");
 pub const QUEUES: TableDefinition<Place, ()> = TableDefinition::new("queues");
+pub const INDEX: TableDefinition<IndexKey, &[u8]> = TableDefinition::new("index");
+/// By handler and generation.
+pub const REPLAYS: TableDefinition<(&str, u32), &[u8]> = TableDefinition::new("replays");
+pub const NOTES: TableDefinition<&str, &[u8]> = TableDefinition::new("notes");
 
 /// A blob's id, and which piece of it this is.
 pub type Part = (u64, u32);
@@ -72,7 +77,7 @@ impl Queue {
 pub fn places(seq: Seq, delivery: &Delivery) -> impl Iterator<Item = Place> + Clone + use<> {
     let place = |queue: Queue, rank| Some(queue.place(&delivery.handler, rank, seq));
     let places = match &delivery.state {
-        State::Done(_) | State::Skipped(_) => [None; 3],
+        State::Done(_) | State::Skipped(_) | State::Dismissed => [None; 3],
         State::Dead => [place(Queue::Dead, 0), None, None],
         State::Pending(pending) => {
             let blocked =
@@ -122,6 +127,9 @@ pub fn create(transaction: &WriteTransaction, head: &Head) -> Result<()> {
     transaction.open_table(MODULES)?;
     transaction.open_table(KEYS)?;
     transaction.open_table(QUEUES)?;
+    transaction.open_table(INDEX)?;
+    transaction.open_table(REPLAYS)?;
+    transaction.open_table(NOTES)?;
     Ok(())
 }
 
@@ -136,7 +144,12 @@ pub fn head(meta: &impl ReadableTable<&'static str, &'static [u8]>) -> Result<He
 }
 
 pub fn event(events: &impl ReadableTable<Seq, &'static [u8]>, seq: Seq) -> Result<Event> {
-    decode("event", events.get(seq)?.ok_or(InboxError::Damaged("queue"))?.value())
+    decode_event(events.get(seq)?.ok_or(InboxError::Damaged("queue"))?.value())
+}
+
+/// One from format 1 ends before `swept` and `gone`, for which two zeros say no.
+pub fn decode_event(bytes: &[u8]) -> Result<Event> {
+    decode("event", bytes).or_else(|_| decode("event", &[bytes, &[0, 0]].concat()))
 }
 
 pub fn encode(record: &impl Serialize) -> Vec<u8> {

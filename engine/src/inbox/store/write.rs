@@ -6,25 +6,26 @@ use std::collections::{HashMap, HashSet};
 use parking_lot::Mutex;
 use redb::{ReadableTable, Table, WriteTransaction};
 
+use super::index::Index;
 use super::keys::{RecentKeys, in_source};
 use super::tables::{self, Head, Key, Part, Place, Queue, decode, encode, places};
 use crate::event::{DedupKey, Delivery, Event, Hold, Moment, Name, Seq, State, Turn};
 use crate::inbox::duplicate::absorb;
 use crate::inbox::{
-    Admission, Arrival, Deploy, HandlerRecord, Lease, Origin, PAGE, Result, Routing, Selection,
-    Settled,
+    Admission, Arrival, Deploy, HandlerRecord, Lease, Origin, PAGE, Result, Routing, Settled,
 };
 
 const MOST_DEPLOYS: usize = 20;
 
 pub struct Writer<'t> {
-    transaction: &'t WriteTransaction,
+    pub(super) transaction: &'t WriteTransaction,
     events: Table<'t, Seq, &'static [u8]>,
     requests: Table<'t, Part, &'static [u8]>,
     keys: Table<'t, Key, Seq>,
     queues: Table<'t, Place, ()>,
     handlers: Table<'t, &'static str, &'static [u8]>,
     meta: Table<'t, &'static str, &'static [u8]>,
+    index: Index<'t>,
     recent: &'t Mutex<RecentKeys>,
     head: Head,
     added: usize,
@@ -48,6 +49,7 @@ impl<'t> Writer<'t> {
             handlers: transaction.open_table(tables::HANDLERS)?,
             head: tables::head(&meta)?,
             meta,
+            index: Index::open(transaction)?,
             recent,
             added: 0,
             records: HashMap::new(),
@@ -60,6 +62,7 @@ impl<'t> Writer<'t> {
         for (name, record) in &self.records {
             self.handlers.insert(&**name, &*encode(record))?;
         }
+        self.index.finish(&self.events, self.head.next_seq)?;
         let indexed = self.recent.lock().sweep(&mut self.keys, &mut self.head, self.added)?;
         self.meta.insert("head", &*encode(&self.head))?;
         Ok(indexed)
@@ -95,21 +98,6 @@ impl<'t> Writer<'t> {
             self.handler(&lease.handler)?.marks.insert(mark.lane, mark.serial);
         }
         Ok(())
-    }
-
-    pub fn requeue(&mut self, seqs: &[Seq], which: &Selection) -> Result<u64> {
-        let (now, mut count) = (Moment::now(), 0);
-        for &seq in seqs {
-            self.edit(seq, |event| {
-                for delivery in
-                    event.deliveries.iter_mut().filter(|delivery| which.includes(delivery))
-                {
-                    delivery.requeue(now);
-                    count += 1;
-                }
-            })?;
-        }
-        Ok(count)
     }
 
     /// Gives a turn to a page of the deliveries with this blocker, or else to one for each
@@ -181,6 +169,11 @@ impl<'t> Writer<'t> {
         Ok(())
     }
 
+    pub fn set_note(&mut self, name: &str, json: &[u8]) -> Result<()> {
+        self.transaction.open_table(tables::NOTES)?.insert(name, json)?;
+        Ok(())
+    }
+
     pub fn handler(&mut self, name: &Name) -> Result<&mut HandlerRecord> {
         Ok(match self.records.entry(name.clone()) {
             Entry::Occupied(loaded) => loaded.into_mut(),
@@ -248,7 +241,7 @@ impl<'t> Writer<'t> {
         self.put(seq, event, &[], false)
     }
 
-    fn edit<T>(&mut self, seq: Seq, change: impl FnOnce(&mut Event) -> T) -> Result<T> {
+    pub(super) fn edit<T>(&mut self, seq: Seq, change: impl FnOnce(&mut Event) -> T) -> Result<T> {
         let mut event = tables::event(&self.events, seq)?;
         let (deliveries, quarantined) = (event.deliveries.clone(), is_quarantined(&event));
         let result = change(&mut event);
@@ -264,6 +257,7 @@ impl<'t> Writer<'t> {
         was_quarantined: bool,
     ) -> Result<()> {
         self.events.insert(seq, &*encode(event))?;
+        self.index.note(seq, event, before)?;
         // Deliveries are only ever added, so the two lists line up.
         for (index, delivery) in event.deliveries.iter().enumerate() {
             match before.get(index) {
@@ -312,7 +306,7 @@ impl<'t> Writer<'t> {
                 }
             }
             State::Dead => add(&mut self.handler(&delivery.handler)?.dead),
-            State::Done(_) | State::Skipped(_) => {}
+            State::Done(_) | State::Skipped(_) | State::Dismissed => {}
         }
         Ok(())
     }

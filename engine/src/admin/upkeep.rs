@@ -1,0 +1,5 @@
+//! upkeep
+
+use utoipa_actix_web::service_config::ServiceConfig;
+
+pub(super) fn routes(_: &mut ServiceConfig) {}

@@ -1,0 +1,1 @@
+//! Order, rates, replays, rollbacks and outside calls.

@@ -1,0 +1,1 @@
+//! The SDKs, and the way from `handler new` to a running handler.

@@ -1,0 +1,1 @@
+//! What an operator asks, through the CLI, the API and the dashboard.

@@ -1,0 +1,1 @@
+//! `handler test`, rehearsal, and `builtin:table`.

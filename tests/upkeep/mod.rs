@@ -1,0 +1,1 @@
+//! Retention, erasure, backup, compaction, export and import.

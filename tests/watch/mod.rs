@@ -1,0 +1,1 @@
+//! Sweeps, alerts and traces.
