@@ -46,17 +46,28 @@ need_program() {
     has "$1" || { apt_unpack "$2" && has "$1"; } || die "$1 is missing; install $2 and run this again"
 }
 
-# need_compiler PROGRAM. A compiler works only where it was meant to be installed.
-need_compiler() {
+# Installs Debian packages for real. Compilers and browsers work only where they were meant to be.
+apt_install() {
     local as_root=(env DEBIAN_FRONTEND=noninteractive)
     [ "$(id -u)" = 0 ] || as_root=(sudo "${as_root[@]}")
-    has "$1" || { "${as_root[@]}" apt-get update -qq && "${as_root[@]}" apt-get install -qq build-essential; } ||
-        die "$1 is missing; install a C and C++ compiler and run this again"
+    echo "Installing $*" >&2
+    "${as_root[@]}" apt-get update -qq && "${as_root[@]}" apt-get install -qq --no-install-recommends "$@" >/dev/null
+}
+
+# need_installed PROGRAM PACKAGE...
+need_installed() {
+    has "$1" || apt_install "${@:2}" || die "$1 is missing; install ${*:2} and run this again"
+}
+
+need_node() {
+    need_installed npm nodejs npm
+    node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' ||
+        die "Node.js is too old; install version 20 or later"
 }
 
 need_rust() {
     has cargo || die "cargo is missing; install Rust 1.95 or later from https://rustup.rs"
-    need_compiler cc
+    need_installed cc build-essential
 }
 
 # Puts Postgres's programs on the PATH. Debian keeps them off it.
