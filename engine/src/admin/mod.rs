@@ -12,6 +12,7 @@ pub mod replays;
 pub mod sweep;
 pub mod trial;
 pub mod upkeep;
+mod when;
 
 use std::io;
 use std::net::TcpListener;
@@ -28,6 +29,7 @@ use subtle::ConstantTimeEq;
 use utoipa_actix_web::AppExt;
 
 pub use client::Client;
+pub use when::parse_time;
 
 use crate::config::{ConfigFile, LiveConfig};
 use crate::data_dir::{self, DataDir};
