@@ -23,6 +23,8 @@ pub struct Rejection {
     pub peer: Option<IpAddr>,
     /// Only where it led to no source. It may hold a token, so it is not logged.
     pub path: Option<String>,
+    /// The events that it claimed to hold. Nothing has proved them.
+    pub ids: Vec<String>,
 }
 
 #[derive(Default)]

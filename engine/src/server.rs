@@ -100,6 +100,7 @@ impl Engine {
                 .start("DeadLetter", &here, move || DeadLetter { inbox: for_dead_letter.clone() }),
             outages: Arc::default(),
             rejections: Arc::default(),
+            watch: Arc::default(),
             sweeper: Arc::default(),
             upkeep: Arc::new(Upkeep::new(config.clone(), inbox.clone())),
             file,

@@ -12,6 +12,7 @@ pub mod replays;
 pub mod sweep;
 pub mod trial;
 pub mod upkeep;
+mod watch;
 mod when;
 
 use std::io;
@@ -58,6 +59,7 @@ pub struct Admin {
     pub series: Arc<Series>,
     pub sweeper: Arc<Sweeper>,
     pub upkeep: Arc<Upkeep>,
+    pub watch: Arc<watch::Watch>,
 }
 
 /// The token in the data folder, which the first start writes.

@@ -103,7 +103,7 @@ pub async fn rejections(
         .retain(|rejection| source.is_none() || source.as_deref() == rejection.source.as_deref());
     rejections.truncate(limit);
     let row = |rejection: &Rejection| {
-        let Rejection { at, source, status, reason, detail, peer, path } = rejection;
+        let Rejection { at, source, status, reason, detail, peer, path, .. } = rejection;
         let to = source.as_deref().or(path.as_deref()).unwrap_or_default().to_owned();
         let from = peer.map(|peer| peer.to_string()).unwrap_or_default();
         [at.to_string(), to, from, format!("{status} {reason}"), detail.clone()]

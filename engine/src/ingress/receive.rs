@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use actix_web::http::header::{CONTENT_LENGTH, HeaderValue, RETRY_AFTER, X_FORWARDED_FOR};
 use actix_web::http::{ConnectionType, StatusCode};
-use actix_web::web::{Data, Payload};
+use actix_web::web::{Bytes, Data, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 
 use super::body::{Bodies, Upload};
 use super::peer;
 use crate::config::{Config, LiveConfig, Source};
 use crate::event::Moment;
-use crate::providers::{Answer, Refusal};
+use crate::providers::{Answer, Refusal, Request};
 use crate::rejections::{Rejection, Rejections};
 use crate::supervisor::Supervised;
 use crate::text::clip;
@@ -21,6 +21,8 @@ use crate::verifier::{Incoming, Verifier};
 
 /// In seconds. Zendesk retries only if it is under 60.
 const TRY_AGAIN_IN: &str = "5";
+/// A larger body that is refused is not parsed for the ids that it claims.
+const LARGEST_READ_FOR_IDS: usize = 64 << 10;
 
 /// What one HTTP thread needs.
 pub struct Desk {
@@ -34,8 +36,9 @@ pub struct Desk {
 pub async fn receive(request: HttpRequest, payload: Payload, desk: Data<Desk>) -> HttpResponse {
     let config = desk.config.load_full();
     let source = config.source_at(request.path());
+    let mut body = Bytes::new();
     let answer = match source {
-        Some(source) => desk.admit(&request, payload, source, &config).await,
+        Some(source) => desk.admit(&request, payload, &mut body, source, &config).await,
         None => Err(Refusal {
             status: 404,
             reason: "unknown_path",
@@ -59,6 +62,7 @@ pub async fn receive(request: HttpRequest, payload: Payload, desk: Data<Desk>) -
                 detail,
                 peer: client(&request, &config),
                 path: source.is_none().then(|| clip(request.path(), 200).into_owned()),
+                ids: source.map(|source| claimed_ids(source, &request, &body)).unwrap_or_default(),
             });
             let mut response = HttpResponse::build(status_of(status));
             if status == 503 {
@@ -75,10 +79,12 @@ pub async fn receive(request: HttpRequest, payload: Payload, desk: Data<Desk>) -
 }
 
 impl Desk {
+    /// Leaves a small body in `read`, if it gets that far.
     async fn admit(
         &self,
         request: &HttpRequest,
         payload: Payload,
+        read: &mut Bytes,
         source: &Arc<Source>,
         config: &Config,
     ) -> Result<Answer, Refusal> {
@@ -99,6 +105,9 @@ impl Desk {
             .and_then(|length| length.to_str().ok()?.parse().ok());
         let (body, permit) =
             self.bodies.read(&mut Upload::new(payload, declared, source.max_body), config).await?;
+        if body.len() <= LARGEST_READ_FOR_IDS {
+            read.clone_from(&body);
+        }
         let incoming = Incoming {
             source: source.clone(),
             method: request.method().clone(),
@@ -108,6 +117,19 @@ impl Desk {
         };
         self.verifier.verify(incoming, permit).await
     }
+}
+
+fn claimed_ids(source: &Source, request: &HttpRequest, body: &[u8]) -> Vec<String> {
+    let headers: Vec<_> =
+        request.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
+    source.endpoint.claimed_ids(&Request {
+        method: request.method().as_str(),
+        path: request.path(),
+        query: request.query_string(),
+        headers: &headers,
+        body,
+        certificate: None,
+    })
 }
 
 fn client(request: &HttpRequest, config: &Config) -> Option<IpAddr> {

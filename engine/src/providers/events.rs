@@ -9,15 +9,30 @@ use sha2::{Digest, Sha256};
 use super::document::Document;
 use super::odd::{meta, sns};
 use super::provider::Scheme;
-use super::scope::Scope;
+use super::scope::{Content, Scope};
 use super::template::{Field, Template};
-use super::{Found, JsonAt, json, time};
+use super::{Endpoint, Found, JsonAt, Request, json, time};
 
 /// A longer batch is kept as one event.
 pub(super) const MAX_BATCH: usize = 100_000;
 /// The longest id, type or key, in bytes.
 const MAX_NAME: usize = 255;
 const UNKNOWN_KIND: &str = "unknown";
+/// The most ids that are noted of a refused batch.
+const MAX_CLAIMS: usize = 16;
+
+impl Endpoint {
+    /// The ids that a refused request gives, so that an operator who looks for one finds the refusal.
+    pub fn claimed_ids(&self, request: &Request<'_>) -> Vec<String> {
+        let content = Content::new(request.body);
+        let whole = Scope::new(self, request, &content);
+        let id = |scope: Scope<'_, '_>| scope.render(self.provider.id.as_ref()).map(short);
+        let items = whole.items().take(MAX_CLAIMS);
+        let ids: Vec<_> =
+            items.filter_map(|(_, item)| id(Scope { item: Some(&item), ..whole })).collect();
+        if ids.is_empty() { id(whole).into_iter().collect() } else { ids }
+    }
+}
 
 /// The events, and the JSON that had to be made for them. Without such JSON, their places are
 /// in the document's text, and are [`JsonAt::Body`] only if that is a slice of the request.

@@ -10,6 +10,7 @@ use metrics::{
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use parking_lot::{Mutex, RwLock};
 
+use super::pulse::Pulse;
 use crate::event::{Event, Name};
 
 /// For each source, so that a flood at one takes no other's labels.
@@ -27,6 +28,7 @@ pub enum Processed {
 
 /// Keeps each series' handle, which spares hashing its labels for every event.
 pub struct Series {
+    pub pulse: Pulse,
     exporter: PrometheusHandle,
     sources: RwLock<HashMap<Name, HashMap<String, Arc<OfType>>>>,
 }
@@ -59,14 +61,16 @@ impl Series {
         );
         describe_gauge!("webhook_dead_letters", "Dead deliveries.");
         describe_gauge!("webhook_database_up", "1 while the database takes work.");
-        Ok(Self { exporter, sources: RwLock::default() })
+        Ok(Self { pulse: Pulse::default(), exporter, sources: RwLock::default() })
     }
 
     pub fn received(&self, source: &Name, kind: &str) {
+        self.pulse.received();
         self.of_type(source, kind).received.increment(1);
     }
 
     pub fn processed(&self, event: &Event, handler: &Name, status: Processed, took: Duration) {
+        self.pulse.processed(status, event.received_at);
         let of_type = self.of_type(&event.source, &event.kind);
         let mut handlers = of_type.handlers.lock();
         let (counters, duration) = handlers.entry(handler.clone()).or_insert_with(|| {
