@@ -31,6 +31,7 @@ impl Handler<Died> for DeadLetter {
                 event_id = event.id,
                 source = &*event.source,
                 handler = &*delivery.handler,
+                kind = event.kind,
                 attempts = delivery.failures,
                 reason = delivery.attempts.last().map(|attempt| attempt.detail.as_str()),
                 "dead; fix the cause, then run `hookmoor retry`"

@@ -46,7 +46,8 @@ pub enum Command {
     },
     /// Run the engine until SIGTERM
     Serve,
-    /// Run the engine with migrations applied, and a private Postgres if none is set
+    /// Run the engine, rebuild handlers on save and print each event; with migrations applied, and
+    /// a private Postgres if none is set
     Dev,
     /// Sign a payload as the provider would, and post it
     #[command(
@@ -197,6 +198,14 @@ pub struct Bench {
     /// A payment_intent.succeeded event to copy; each copy gets new ids [default: a built-in one]
     #[arg(long, value_name = "FILE")]
     pub payload: Option<PathBuf>,
+    /// The handler to measure. It must fill payment_events
+    #[arg(
+        long,
+        value_name = "MODULE",
+        default_value = "builtin:stripe",
+        conflicts_with = "against"
+    )]
+    pub module: String,
     /// Measure another receiver instead. It must use STRIPE_WEBHOOK_SECRET, and fill
     /// payment_events in DATABASE_URL
     #[arg(long, value_name = "ADDRESS")]

@@ -107,7 +107,7 @@ fn read(folder: &Path) -> anyhow::Result<Vec<Migration>> {
 }
 
 /// False if it had been applied.
-async fn apply(
+pub async fn apply(
     connection: &mut PgConnection,
     Migration { name, sql }: &Migration,
 ) -> anyhow::Result<bool> {

@@ -122,6 +122,11 @@ impl ConfigFile {
         names(&self.root.sources).map(Name::from).collect()
     }
 
+    /// The files that handlers name as their modules.
+    pub fn module_files(&self) -> Vec<PathBuf> {
+        self.root.handlers.values().filter_map(|table| table.module_file(&self.document)).collect()
+    }
+
     pub fn lacks_database_url(&self) -> bool {
         self.root.databases.values().any(|table| table.url.get_ref().is_unset_variable())
     }

@@ -108,6 +108,11 @@ impl Handler {
 }
 
 impl HandlerTable {
+    pub fn module_file(&self, document: &Document) -> Option<PathBuf> {
+        let module = self.module.get_ref();
+        (!module.starts_with("builtin:")).then(|| document.resolve(module))
+    }
+
     pub fn resolve(
         &self,
         label: &Spanned<Label>,

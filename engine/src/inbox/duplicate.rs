@@ -18,7 +18,8 @@ pub struct Absorbed {
 /// The first copy wins, unless it has no deliveries and the later one has: a type in an unsigned
 /// header could otherwise be used to hide the real event.
 pub fn absorb(first: &mut Event, mut copy: Event, mut unseen: Vec<DedupKey>) -> Absorbed {
-    let differs = copy.content.checksum != first.content.checksum;
+    // A provider's API prints an event otherwise than its webhook does.
+    let differs = copy.content.checksum != first.content.checksum && !first.swept && !copy.swept;
     // Keys other than the id mean that the signature may not cover the content.
     let vouched_for = !differs || copy.dedup_keys().eq([DedupKey::of(&copy.id)]);
     let gives_way = vouched_for && first.deliveries.is_empty() && !copy.deliveries.is_empty();
@@ -33,6 +34,7 @@ pub fn absorb(first: &mut Event, mut copy: Event, mut unseen: Vec<DedupKey>) -> 
         (first.kind, first.ordering_key, first.occurred_at) =
             (copy.kind, copy.ordering_key, copy.occurred_at);
         (first.deliveries, first.hold) = (copy.deliveries, copy.hold);
+        first.swept = copy.swept;
     }
 
     let known = first.clashes.iter().any(|clash| clash.content.checksum == copy.content.checksum);

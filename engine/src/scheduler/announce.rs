@@ -44,6 +44,7 @@ pub fn announce(series: &Series, job: &Job, next: &Delivery, took: Duration) {
                 event_id,
                 source,
                 handler,
+                kind = job.event.kind,
                 attempt = number,
                 reason,
                 retry_at,
@@ -57,7 +58,7 @@ pub fn announce(series: &Series, job: &Job, next: &Delivery, took: Duration) {
                 Outcome::AlreadyApplied => "already applied",
                 _ => "done",
             };
-            tracing::info!(event_id, source, handler, reason, "{what}");
+            tracing::info!(event_id, source, handler, kind = job.event.kind, reason, "{what}");
             Processed::Success
         }
     };

@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::*;
-use crate::event::{DedupKey, Moment, PackedRequest, Pending, State, Turn};
+use crate::event::{DedupKey, Event, Moment, PackedRequest, Pending, State, Turn};
 use crate::inbox::lease::Leases;
 use crate::inbox::{Admission, Arrival, Ask, Claim, Settled};
 
