@@ -56,6 +56,11 @@ impl Event {
         self.deliveries.iter().find(|delivery| *delivery.handler == *handler)
     }
 
+    /// Its own, and then each clashing copy's.
+    pub fn contents(&self) -> impl Iterator<Item = &Content> {
+        [&self.content].into_iter().chain(self.clashes.iter().map(|clash| &clash.content))
+    }
+
     pub fn dedup_keys(&self) -> impl Iterator<Item = DedupKey> {
         [self.key].into_iter().chain(self.aliases.iter().copied())
     }

@@ -132,7 +132,8 @@ impl Inbox {
     }
 
     pub async fn summary(&self) -> Result<Summary> {
-        self.read(Reader::summary).await
+        let store = self.store.clone();
+        self.read(move |reader| reader.summary(store.file_bytes()?)).await
     }
 
     pub async fn request(&self, id: u64) -> Result<Request> {

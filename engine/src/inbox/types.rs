@@ -109,6 +109,12 @@ pub enum Origin {
 pub struct Summary {
     pub events: u64,
     pub quarantined: u64,
+    /// How far back records go: every event since then has one. Some that are older may have one too.
+    pub oldest: Option<Moment>,
+    /// What the inbox takes on disk.
+    pub file_bytes: u64,
+    /// What its records hold, without the pages around them.
+    pub live_bytes: u64,
     pub handlers: BTreeMap<Name, Backlog>,
 }
 

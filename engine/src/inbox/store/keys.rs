@@ -7,9 +7,8 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use redb::Table;
-
 use super::Reader;
+use super::journal::Table;
 use super::tables::{Head, Key, hash};
 use crate::event::{DedupKey, Event, Seq};
 use crate::inbox::Result;

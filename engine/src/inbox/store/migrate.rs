@@ -5,6 +5,7 @@
 use redb::Database;
 
 use super::index::Index;
+use super::journal::WriteTransaction;
 use super::{Reader, tables};
 use crate::inbox::Result;
 
@@ -12,27 +13,36 @@ use crate::inbox::Result;
 const STRIDE: usize = 100_000;
 
 pub fn from_format_1(database: &Database) -> Result<()> {
-    let head = Reader::new(database)?.head()?;
+    let mut head = Reader::new(database)?.head()?;
     tracing::info!(events = head.next_seq, "migrating the inbox to format 2");
+    let unfinished = WriteTransaction::begin(database, None)?;
+    unfinished.delete_table(tables::INDEX)?;
+    unfinished.commit()?;
+
+    let mut holders = Vec::new();
     for from in (0..head.next_seq).step_by(STRIDE) {
-        let mut transaction = database.begin_write()?;
-        transaction.set_quick_repair(true);
-        if from == 0 {
-            transaction.delete_table(tables::INDEX)?;
-        }
+        let transaction = WriteTransaction::begin(database, None)?;
         {
             let (mut index, mut next_seq) = (Index::open(&transaction)?, from);
             for found in Reader::new(database)?.events_from(from)?.take(STRIDE) {
                 let (seq, event) = found?;
                 index.note(seq, &event, &[])?;
+                holders.extend(event.contents().map(|content| (content.request, seq)));
                 next_seq = seq + 1;
             }
-            index.finish(&transaction.open_table(tables::EVENTS)?, next_seq)?;
+            let events = transaction.open_table(tables::EVENTS)?;
+            index.finish(&events, next_seq)?;
         }
         transaction.commit()?;
     }
-    let mut transaction = database.begin_write()?;
-    transaction.set_quick_repair(true);
+
+    let transaction = WriteTransaction::begin(database, None)?;
+    holders.sort_unstable();
+    for sharing in holders.chunk_by(|a, b| a.0 == b.0).filter(|sharing| sharing.len() > 1) {
+        let seqs: Vec<_> = sharing.iter().map(|holder| holder.1).collect();
+        transaction.open_table(tables::SHARED)?.insert(sharing[0].0, &*tables::encode(&seqs))?;
+    }
+    head.live_bytes = transaction.stats()?.stored_bytes();
     tables::create(&transaction, &head)?;
     Ok(transaction.commit()?)
 }

@@ -2,6 +2,7 @@
 
 mod claim;
 mod index;
+mod journal;
 mod keys;
 mod migrate;
 mod read;
@@ -13,13 +14,14 @@ mod tests;
 mod write;
 
 use std::fs::File;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Mutex, RwLock};
 use redb::{Database, ReadableDatabase};
 
+use journal::WriteTransaction;
 use keys::RecentKeys;
 pub(super) use read::Reader;
 use tables::{FORMAT, Head};
@@ -71,7 +73,7 @@ impl Store {
             .open(&draft)?;
         let database =
             redb::Builder::new().create_with_backend(redb::backends::FileBackend::new(file))?;
-        let transaction = database.begin_write()?;
+        let transaction = WriteTransaction::begin(&database, None)?;
         tables::create(&transaction, &Head { id: fastrand::u64(..), ..Head::default() })?;
         transaction.commit()?;
         database.close()?;
@@ -116,6 +118,12 @@ impl Store {
         self.sound.load(Ordering::Acquire)
     }
 
+    /// What the file takes on disk. It grows in leaps, but a hole takes no room until it is written.
+    pub fn file_bytes(&self) -> Result<u64> {
+        let file = std::fs::metadata(&self.path)?;
+        Ok(file.len().min(file.blocks() * 512))
+    }
+
     pub fn read<T>(&self, read: impl FnOnce(&Reader) -> Result<T>) -> Result<T> {
         self.with_database(|database| read(&Reader::new(database)?))
     }
@@ -124,9 +132,7 @@ impl Store {
     pub fn write<T>(&self, change: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
         let unsound_unless_committed = Unsound(&self.sound);
         let result = self.with_database(|database| {
-            let mut transaction = database.begin_write()?;
-            // A second sync buys a reopen that takes milliseconds at any size, and two-phase commit.
-            transaction.set_quick_repair(true);
+            let transaction = WriteTransaction::begin(database, None)?;
             let mut writer = Writer::new(&transaction, &self.recent)?;
             let result = change(&mut writer)?;
             let indexed = writer.finish()?;

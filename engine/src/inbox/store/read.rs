@@ -41,6 +41,11 @@ impl Reader {
         tables::event(&self.events, seq)
     }
 
+    /// `None` if retention has removed it.
+    pub(super) fn event_if_kept(&self, seq: Seq) -> Result<Option<Event>> {
+        tables::event_if_kept(&self.events, seq)
+    }
+
     pub(super) fn events_from(
         &self,
         from: Seq,
@@ -85,12 +90,16 @@ impl Reader {
         note.transpose().map_err(|_| InboxError::Damaged("note"))
     }
 
-    pub fn summary(&self) -> Result<Summary> {
+    pub fn summary(&self, file_bytes: u64) -> Result<Summary> {
+        let (head, first) = (self.head()?, self.events_from(0)?.next().transpose()?);
         let backlogs = (self.handlers()?.into_iter())
             .map(|(name, record)| self.backlog(&name, record).map(|backlog| (name, backlog)));
         Ok(Summary {
             events: self.events.len()?,
-            quarantined: self.head()?.quarantined,
+            quarantined: head.quarantined,
+            oldest: head.forgotten_until.or(first.map(|(_, event)| event.received_at)),
+            file_bytes,
+            live_bytes: head.live_bytes,
             handlers: backlogs.collect::<Result<_>>()?,
         })
     }

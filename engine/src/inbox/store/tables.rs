@@ -2,13 +2,14 @@
 
 use std::ops::RangeInclusive;
 
-use redb::{ReadTransaction, ReadableTable, Table, TableDefinition, WriteTransaction};
+use redb::{ReadTransaction, ReadableTable, TableDefinition};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::index::IndexKey;
-use crate::event::{Delivery, Event, Seq, State, Turn};
+use super::journal::{Table, WriteTransaction};
+use crate::event::{Delivery, Event, Moment, Seq, State, Turn};
 use crate::inbox::{InboxError, Result};
 
 pub const FORMAT: u32 = 2;
@@ -18,6 +19,8 @@ pub const META: TableDefinition<&str, &[u8]> = TableDefinition::new("meta");
 pub const HANDLERS: TableDefinition<&str, &[u8]> = TableDefinition::new("handlers");
 pub const EVENTS: TableDefinition<Seq, &[u8]> = TableDefinition::new("events");
 pub const REQUESTS: TableDefinition<Part, &[u8]> = TableDefinition::new("requests");
+/// For each request that several events refer to, a list of them.
+pub const SHARED: TableDefinition<u64, &[u8]> = TableDefinition::new("shared");
 pub const MODULES: TableDefinition<Part, &[u8]> = TableDefinition::new("modules");
 pub const KEYS: TableDefinition<Key, Seq> = TableDefinition::new("keys");
 pub const QUEUES: TableDefinition<Place, ()> = TableDefinition::new("queues");
@@ -45,6 +48,10 @@ pub struct Head {
     /// Every event before this one has its keys in [`KEYS`].
     pub indexed_below: Seq,
     pub quarantined: u64,
+    /// Of all keys and values.
+    pub live_bytes: u64,
+    /// When the latest event that retention has removed had arrived.
+    pub forgotten_until: Option<Moment>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -124,6 +131,7 @@ pub fn create(transaction: &WriteTransaction, head: &Head) -> Result<()> {
     transaction.open_table(HANDLERS)?;
     transaction.open_table(EVENTS)?;
     transaction.open_table(REQUESTS)?;
+    transaction.open_table(SHARED)?;
     transaction.open_table(MODULES)?;
     transaction.open_table(KEYS)?;
     transaction.open_table(QUEUES)?;
@@ -140,16 +148,28 @@ pub fn format(transaction: &ReadTransaction) -> Result<u32> {
 }
 
 pub fn head(meta: &impl ReadableTable<&'static str, &'static [u8]>) -> Result<Head> {
-    decode("head", meta.get("head")?.ok_or(InboxError::Damaged("head"))?.value())
+    decode_grown("head", meta.get("head")?.ok_or(InboxError::Damaged("head"))?.value())
 }
 
 pub fn event(events: &impl ReadableTable<Seq, &'static [u8]>, seq: Seq) -> Result<Event> {
-    decode_event(events.get(seq)?.ok_or(InboxError::Damaged("queue"))?.value())
+    event_if_kept(events, seq)?.ok_or(InboxError::Damaged("queue"))
 }
 
-/// One from format 1 ends before `swept` and `gone`, for which two zeros say no.
+/// For a number that came from another snapshot: retention may have removed its event since.
+pub fn event_if_kept(
+    events: &impl ReadableTable<Seq, &'static [u8]>,
+    seq: Seq,
+) -> Result<Option<Event>> {
+    events.get(seq)?.map(|bytes| decode_event(bytes.value())).transpose()
+}
+
 pub fn decode_event(bytes: &[u8]) -> Result<Event> {
-    decode("event", bytes).or_else(|_| decode("event", &[bytes, &[0, 0]].concat()))
+    decode_grown("event", bytes)
+}
+
+/// An event or a head from format 1 ends before its last two fields, for which zeros say none.
+fn decode_grown<T: DeserializeOwned>(what: &'static str, bytes: &[u8]) -> Result<T> {
+    decode(what, bytes).or_else(|_| decode(what, &[bytes, &[0, 0]].concat()))
 }
 
 pub fn encode(record: &impl Serialize) -> Vec<u8> {
@@ -160,8 +180,13 @@ pub fn decode<T: DeserializeOwned>(what: &'static str, bytes: &[u8]) -> Result<T
     postcard::from_bytes(bytes).map_err(|_| InboxError::Damaged(what))
 }
 
-pub fn parts_of(id: u64) -> RangeInclusive<Part> {
-    (id, 0)..=(id, u32::MAX)
+pub fn remove_blob(table: &mut Table<Part, &[u8]>, id: u64) -> Result<()> {
+    for index in 0.. {
+        if table.remove((id, index))?.is_none_or(|part| part.value().len() < PART_BYTES) {
+            break;
+        }
+    }
+    Ok(())
 }
 
 pub fn put_blob(table: &mut Table<Part, &[u8]>, id: u64, blob: &[u8]) -> Result<()> {

@@ -4,21 +4,23 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
 use parking_lot::Mutex;
-use redb::{ReadableTable, Table, WriteTransaction};
+use redb::ReadableTable;
 
 use super::index::Index;
+use super::journal::{Table, WriteTransaction};
 use super::keys::{RecentKeys, in_source};
 use super::tables::{self, Head, Key, Part, Place, Queue, decode, encode, places};
 use crate::event::{DedupKey, Delivery, Event, Hold, Moment, Name, Seq, State, Turn};
 use crate::inbox::duplicate::absorb;
 use crate::inbox::{
-    Admission, Arrival, Deploy, HandlerRecord, Lease, Origin, PAGE, Result, Routing, Settled,
+    Admission, Arrival, Deploy, HandlerRecord, InboxError, Lease, Origin, PAGE, Result, Routing,
+    Settled,
 };
 
 const MOST_DEPLOYS: usize = 20;
 
 pub struct Writer<'t> {
-    pub(super) transaction: &'t WriteTransaction,
+    pub(super) transaction: &'t WriteTransaction<'t>,
     events: Table<'t, Seq, &'static [u8]>,
     requests: Table<'t, Part, &'static [u8]>,
     keys: Table<'t, Key, Seq>,
@@ -36,7 +38,7 @@ pub struct Writer<'t> {
 
 impl<'t> Writer<'t> {
     pub(super) fn new(
-        transaction: &'t WriteTransaction,
+        transaction: &'t WriteTransaction<'t>,
         recent: &'t Mutex<RecentKeys>,
     ) -> Result<Self> {
         let meta = transaction.open_table(tables::META)?;
@@ -64,20 +66,25 @@ impl<'t> Writer<'t> {
         }
         self.index.finish(&self.events, self.head.next_seq)?;
         let indexed = self.recent.lock().sweep(&mut self.keys, &mut self.head, self.added)?;
+        self.head.live_bytes =
+            self.head.live_bytes.saturating_add_signed(self.transaction.growth());
         self.meta.insert("head", &*encode(&self.head))?;
         Ok(indexed)
     }
 
     pub fn accept(&mut self, Arrival { request, events }: Arrival) -> Result<Vec<Admission>> {
         let id = self.head.next_request;
-        let (mut admissions, mut referred_to) = (Vec::with_capacity(events.len()), false);
+        let (mut admissions, mut holders) = (Vec::with_capacity(events.len()), Vec::new());
         for mut event in events {
             event.content.request = id;
-            let (admission, kept) = self.admit(event)?;
+            let (admission, holder) = self.admit(event)?;
             admissions.push(admission);
-            referred_to |= kept;
+            holders.extend(holder);
         }
-        if referred_to {
+        if holders.len() > 1 {
+            self.transaction.open_table(tables::SHARED)?.insert(id, &*encode(&holders))?;
+        }
+        if !holders.is_empty() {
             tables::put_blob(&mut self.requests, id, &request.0)?;
             self.head.next_request += 1;
         }
@@ -163,7 +170,7 @@ impl<'t> Writer<'t> {
                 .flat_map(|record| &record.deploys)
                 .any(|kept| kept.version == forgotten.version)
             {
-                modules.retain_in(tables::parts_of(id(&forgotten)), |_, _| false)?;
+                tables::remove_blob(&mut modules, id(&forgotten))?;
             }
         }
         Ok(())
@@ -203,8 +210,8 @@ impl<'t> Writer<'t> {
         Ok(self.records.values())
     }
 
-    /// Says what the event turned out to be, and whether its request must be kept.
-    fn admit(&mut self, event: Event) -> Result<(Admission, bool)> {
+    /// Says what the event turned out to be, and which stored event now needs its request.
+    fn admit(&mut self, event: Event) -> Result<(Admission, Option<Seq>)> {
         let (mut first, mut unseen) = (None, Vec::new());
         for key in event.dedup_keys() {
             match self.holder_of(key, &event.source)? {
@@ -213,15 +220,16 @@ impl<'t> Writer<'t> {
             }
         }
         let Some(seq) = first else {
-            return self.append(&event).map(|()| (Admission::New, true));
+            return self.append(&event).map(|seq| (Admission::New, Some(seq)));
         };
         let source = event.source.clone();
-        let absorbed = self.edit(seq, |first| absorb(first, event, unseen))?;
+        let absorbed = self.edit(seq, |first| Some(absorb(first, event, unseen)))?;
+        let absorbed = absorbed.ok_or(InboxError::Damaged("key"))?;
         // Straight to the index, since opening the store may not read this event again.
         for key in absorbed.new_keys {
             self.keys.insert(in_source(key, &source), seq)?;
         }
-        Ok((absorbed.admission, absorbed.keep_request))
+        Ok((absorbed.admission, absorbed.keep_request.then_some(seq)))
     }
 
     fn holder_of(&self, key: DedupKey, source: &str) -> Result<Option<Seq>> {
@@ -233,16 +241,23 @@ impl<'t> Writer<'t> {
         }
     }
 
-    fn append(&mut self, event: &Event) -> Result<()> {
+    fn append(&mut self, event: &Event) -> Result<Seq> {
         let seq = self.head.next_seq;
         self.head.next_seq += 1;
         self.added += 1;
         self.recent.lock().add(seq, event);
-        self.put(seq, event, &[], false)
+        self.put(seq, event, &[], false).map(|()| seq)
     }
 
-    pub(super) fn edit<T>(&mut self, seq: Seq, change: impl FnOnce(&mut Event) -> T) -> Result<T> {
-        let mut event = tables::event(&self.events, seq)?;
+    /// Does nothing if retention has removed the event.
+    pub(super) fn edit<T: Default>(
+        &mut self,
+        seq: Seq,
+        change: impl FnOnce(&mut Event) -> T,
+    ) -> Result<T> {
+        let Some(mut event) = tables::event_if_kept(&self.events, seq)? else {
+            return Ok(T::default());
+        };
         let (deliveries, quarantined) = (event.deliveries.clone(), is_quarantined(&event));
         let result = change(&mut event);
         self.put(seq, &event, &deliveries, quarantined)?;
