@@ -239,6 +239,7 @@ pub async fn vet(
             handler: handler.name.clone(),
             module: compiled.map_or_else(|| sandbox.compile(&wasm), Ok)?,
             settings: handler.settings.clone(),
+            network: handler.network.clone(),
             memory: handler.memory,
             timeout: handler.timeout,
         };

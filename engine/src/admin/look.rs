@@ -136,12 +136,14 @@ impl Admin {
         let Ok(handler) = self.config.load().handler(name) else {
             return vec!["the handler to return to the config".to_owned()];
         };
-        let database = self.database_status(&handler.database.name);
+        let database =
+            handler.database.as_ref().map(|database| self.database_status(&database.name));
         let holdups = [
             paused.then(|| format!("`hookmoor resume {name}`, since it is paused")),
             (!self.deployments.live().contains_key(name))
                 .then(|| "its module to compile".to_owned()),
-            database.reason.map(|reason| format!("the database `{}`: {reason}", database.name)),
+            database.and_then(|it| Some(format!("the database `{}`: {}", it.name, it.reason?))),
+            self.outages.of_target(name).map(|reason| format!("its target: {reason}")),
         ];
         holdups.into_iter().flatten().collect()
     }

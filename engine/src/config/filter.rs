@@ -41,6 +41,10 @@ impl Filter {
         Self { required: required.clone(), excluded: excluded.clone() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.required.0.is_empty() && self.excluded.0.is_empty()
+    }
+
     /// Why the event does not pass, if it does not.
     pub fn objection(&self, subject: &Subject) -> Option<String> {
         for (field, patterns) in &self.required.0 {

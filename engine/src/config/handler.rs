@@ -11,12 +11,13 @@ use toml::Spanned;
 use wildmatch::WildMatch;
 
 use super::ConfigError;
+use super::credentials::CredentialTable;
 use super::error::Document;
 use super::filter::{Conditions, Filter};
 use super::values::{Label, List, Size, Span};
 use crate::builtin;
-use crate::event::Name;
-use crate::runner::Database;
+use crate::event::{Name, Rate};
+use crate::runner::{Database, Network, Origin};
 use crate::text::suggest;
 
 const RETRY: Retry =
@@ -34,7 +35,7 @@ pub(super) struct HandlerTable {
     source: Spanned<String>,
     events: Spanned<List<String>>,
     module: Spanned<String>,
-    database: Option<Spanned<String>>,
+    database: Option<Spanned<toml::Value>>,
     #[serde(default)]
     settings: toml::Table,
     #[serde(default)]
@@ -42,6 +43,13 @@ pub(super) struct HandlerTable {
     timeout: Option<Spanned<Span>>,
     memory: Option<Size>,
     concurrency: Option<Spanned<usize>>,
+    rate: Option<Rate>,
+    #[serde(default)]
+    strict_order: bool,
+    #[serde(default)]
+    allow_hosts: List<Origin>,
+    #[serde(default)]
+    credentials: BTreeMap<Spanned<Origin>, CredentialTable>,
     #[serde(default)]
     filter: Conditions,
     #[serde(default)]
@@ -62,13 +70,16 @@ pub struct Handler {
     events: Vec<WildMatch>,
     pub filter: Filter,
     pub module: ModuleSource,
-    pub database: Arc<Database>,
+    pub database: Option<Arc<Database>>,
+    pub network: Arc<Network>,
     /// A JSON object.
     pub settings: Arc<str>,
     pub retry: Retry,
     pub timeout: Duration,
     pub memory: usize,
     pub concurrency: usize,
+    pub rate: Option<Rate>,
+    pub strict_order: bool,
     /// The file and line of its `module`.
     place: String,
 }
@@ -101,6 +112,11 @@ impl Handler {
         self.events.iter().any(|pattern| pattern.matches(kind))
     }
 
+    /// One that calls out must not keep other events' rows locked while it waits, nor repeat their calls.
+    pub fn runs_singly(&self) -> bool {
+        self.database.is_none() || self.network.is_granted()
+    }
+
     /// The start of an error about its configured module.
     pub fn refusal(&self) -> String {
         format!("{}: the module of handler `{}` cannot be used", self.place, self.name)
@@ -129,14 +145,17 @@ impl HandlerTable {
             let advice = suggest(wanted, sources.iter().map(|name| &**name));
             error(self.source.span(), &format!("there is no source `{wanted}`; {advice}"))
         })?;
-        let (wanted, span) = self
-            .database
-            .as_ref()
-            .map_or(("default", label.span()), |name| (name.get_ref(), name.span()));
-        let database = databases.get(wanted).ok_or_else(|| {
-            let advice = format!("there is no database `{wanted}`; add [databases.{wanted}] with a `url`, or set `database`");
-            error(span, &advice)
-        })?;
+        let database =
+            self.database(label, databases).map_err(|(span, advice)| error(span, &advice))?;
+        let mut network = Network::new(name.clone());
+        for (origin, table) in &self.credentials {
+            let credentials =
+                table.read(document).map_err(|advice| error(origin.span(), &advice))?;
+            network.allow(origin.get_ref().clone(), credentials);
+        }
+        for origin in &self.allow_hosts.0 {
+            network.allow(origin.clone(), Vec::new());
+        }
         let module = match self.module.get_ref().strip_prefix("builtin:") {
             None => ModuleSource::File(document.resolve(self.module.get_ref())),
             Some(wanted) => {
@@ -168,7 +187,8 @@ impl HandlerTable {
                 .collect(),
             filter: Filter::new(&self.filter, &self.exclude),
             module,
-            database: database.clone(),
+            database,
+            network: Arc::new(network),
             settings: json(&toml::Value::Table(self.settings.clone())).to_string().into(),
             retry: Retry {
                 attempts: attempts.as_ref().map_or(RETRY.attempts, |count| *count.get_ref()),
@@ -178,8 +198,32 @@ impl HandlerTable {
             timeout: self.timeout.as_ref().map_or(TIMEOUT, |span| span.get_ref().0),
             memory: self.memory.as_ref().map_or(MEMORY, |size| size.0),
             concurrency: self.concurrency.as_ref().map_or(CONCURRENCY, |count| *count.get_ref()),
+            rate: self.rate,
+            strict_order: self.strict_order,
             place: document.place(&self.module.span()),
             name,
+        })
+    }
+
+    fn database(
+        &self,
+        label: &Spanned<Label>,
+        databases: &BTreeMap<Name, Arc<Database>>,
+    ) -> Result<Option<Arc<Database>>, (std::ops::Range<usize>, String)> {
+        let (wanted, span) = match self.database.as_ref().map(|it| (it.get_ref(), it.span())) {
+            None if self.module.get_ref().eq_ignore_ascii_case("builtin:forward") => {
+                return Ok(None);
+            }
+            None => ("default", label.span()),
+            Some((toml::Value::Boolean(false), _)) => return Ok(None),
+            Some((toml::Value::String(name), span)) => (name.as_str(), span),
+            Some((_, span)) => {
+                return Err((span, "`database` is a database's name, or false for none".into()));
+            }
+        };
+        databases.get(wanted).cloned().map(Some).ok_or_else(|| {
+            let advice = format!("there is no database `{wanted}`; add [databases.{wanted}] with a `url`, or set `database` to another or to false");
+            (span, advice)
         })
     }
 

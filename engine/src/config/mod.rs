@@ -3,6 +3,7 @@
 //! [`ConfigFile`] is the file as written, which is all that most commands need. [`Config`] is that
 //! with its secrets read and its names checked. Every error names the file, the line and the fix.
 
+mod credentials;
 mod error;
 mod file;
 mod filter;

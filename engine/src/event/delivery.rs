@@ -30,6 +30,15 @@ impl Delivery {
         }
     }
 
+    /// What a replay runs in place of an earlier delivery, or of none.
+    pub fn replayed(earlier: Option<&Self>, handler: &Name, replay: u32) -> Self {
+        Self {
+            generation: earlier.map_or(0, |it| it.generation + 1).max(replay),
+            attempts: earlier.map(|it| it.attempts.clone()).unwrap_or_default(),
+            ..Self::new(handler.clone())
+        }
+    }
+
     /// The number of its next attempt, from 1.
     pub fn next_attempt(&self) -> u32 {
         self.attempts.last().map_or(1, |attempt| attempt.number.saturating_add(1))
@@ -78,6 +87,8 @@ pub enum Turn {
     At(Moment),
     /// Once another delivery with the same blocker has got through.
     Unblocked,
+    /// Once its ordering key is free.
+    Behind,
 }
 
 /// Names the Postgres commit that a delivery went out in, so that its loss can be noticed.

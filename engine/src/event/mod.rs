@@ -5,6 +5,7 @@
 
 mod delivery;
 mod moment;
+mod rate;
 mod request;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use sha2::{Digest, Sha256};
 
 pub use delivery::{Attempt, Delivery, Mark, Outcome, Pending, State, Turn, Version};
 pub use moment::Moment;
+pub use rate::{Meter, Rate};
 pub use request::{PackedRequest, Request};
 
 use crate::providers::JsonAt;
@@ -61,6 +63,10 @@ impl Event {
         [&self.content].into_iter().chain(self.clashes.iter().map(|clash| &clash.content))
     }
 
+    pub fn delivery_mut(&mut self, handler: &str) -> Option<&mut Delivery> {
+        self.deliveries.iter_mut().find(|delivery| *delivery.handler == *handler)
+    }
+
     pub fn dedup_keys(&self) -> impl Iterator<Item = DedupKey> {
         [self.key].into_iter().chain(self.aliases.iter().copied())
     }
@@ -78,6 +84,14 @@ pub struct Job {
     pub event: Event,
     pub delivery: Delivery,
     pub request: Arc<Request>,
+}
+
+impl Job {
+    /// The same on every attempt, and new for each replay.
+    pub fn idempotency_key(&self) -> String {
+        let key = self.event.ledger_key(&self.delivery.handler);
+        format!("{}-{}", hex::encode(key), self.delivery.generation)
+    }
 }
 
 /// Where an event's bytes are.

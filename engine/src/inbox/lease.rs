@@ -2,6 +2,7 @@
 //!
 //! Leases live in memory: after a crash, nothing is being run.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -10,11 +11,46 @@ use tokio::sync::Notify;
 
 use crate::event::{Name, Seq};
 
-type Held = Arc<Mutex<HashSet<Seq>>>;
+/// An event, and a hash of its ordering key.
+type Leased = (Seq, Option<u64>);
+
+/// What one handler's leases hold.
+#[derive(Default)]
+pub(super) struct Held {
+    seqs: HashSet<Seq>,
+    keys: HashMap<u64, usize>,
+}
+
+impl Held {
+    pub fn has(&self, seq: Seq) -> bool {
+        self.seqs.contains(&seq)
+    }
+
+    pub fn has_key(&self, key: u64) -> bool {
+        self.keys.contains_key(&key)
+    }
+
+    fn add(&mut self, (seq, key): Leased) {
+        self.seqs.insert(seq);
+        if let Some(key) = key {
+            *self.keys.entry(key).or_default() += 1;
+        }
+    }
+
+    fn remove(&mut self, (seq, key): Leased) {
+        self.seqs.remove(&seq);
+        if let Some(Entry::Occupied(mut count)) = key.map(|key| self.keys.entry(key)) {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
+        }
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Leases {
-    held: Mutex<HashMap<Name, Held>>,
+    held: Mutex<HashMap<Name, Arc<Mutex<Held>>>>,
     woken: Mutex<HashSet<Name>>,
     bell: Notify,
 }
@@ -25,19 +61,21 @@ impl Leases {
     pub fn take<T, E>(
         self: &Arc<Self>,
         handler: Name,
-        choose: impl FnOnce(&HashSet<Seq>) -> Result<(Vec<Seq>, T), E>,
+        choose: impl FnOnce(&Held) -> Result<(Vec<Leased>, T), E>,
     ) -> Result<(Lease, T), E> {
         let held = self.held.lock().entry(handler.clone()).or_default().clone();
         let mut locked = held.lock();
-        let (seqs, rest) = choose(&locked)?;
-        locked.extend(&seqs);
+        let (leased, rest) = choose(&locked)?;
+        for &it in &leased {
+            locked.add(it);
+        }
         drop(locked);
-        Ok((Lease { handler, seqs, held, leases: self.clone() }, rest))
+        Ok((Lease { handler, replay: None, leased, held, leases: self.clone() }, rest))
     }
 
     pub fn any_held(&self, handler: &str) -> bool {
         let held = self.held.lock().get(handler).cloned();
-        held.is_some_and(|held| !held.lock().is_empty())
+        held.is_some_and(|held| !held.lock().seqs.is_empty())
     }
 
     pub fn wake(&self, handlers: impl IntoIterator<Item = Name>) {
@@ -57,25 +95,32 @@ impl Leases {
 /// The sole right to settle some deliveries. Dropping it, as a panic does, frees them to run again.
 pub struct Lease {
     pub(super) handler: Name,
-    pub(super) seqs: Vec<Seq>,
-    held: Held,
+    /// The replay that they belong to.
+    pub(super) replay: Option<u32>,
+    /// In the order of arrival.
+    leased: Vec<Leased>,
+    held: Arc<Mutex<Held>>,
     leases: Arc<Leases>,
 }
 
 impl Lease {
-    /// Gives back all but the first `count`.
-    pub(super) fn truncate(&mut self, count: usize) {
-        let mut held = self.held.lock();
-        for seq in self.seqs.drain(count..) {
-            held.remove(&seq);
+    pub(super) fn covers(&self, seq: Seq) -> bool {
+        self.leased.binary_search_by_key(&seq, |it| it.0).is_ok()
+    }
+
+    /// Gives back all but the first `count`. True if that is any.
+    pub(super) fn truncate(&mut self, count: usize) -> bool {
+        let (mut held, any) = (self.held.lock(), count < self.leased.len());
+        for it in self.leased.drain(count..) {
+            held.remove(it);
         }
+        any
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if !self.seqs.is_empty() {
-            self.truncate(0);
+        if self.truncate(0) {
             self.leases.wake([self.handler.clone()]);
         }
     }

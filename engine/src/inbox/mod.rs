@@ -7,6 +7,7 @@
 mod actor;
 mod duplicate;
 mod lease;
+mod replay;
 mod requeue;
 mod search;
 mod store;
@@ -23,6 +24,7 @@ use tokio::sync::oneshot;
 use actor::{InboxStore, Write};
 pub use lease::Lease;
 use lease::Leases;
+pub use replay::*;
 pub use requeue::*;
 pub use search::*;
 use store::{Reader, Store, Writer};
@@ -94,7 +96,12 @@ impl Inbox {
     /// Leases some of a handler's due deliveries.
     pub async fn claim(&self, handler: Name, ask: Ask) -> Result<Claim> {
         let (store, leases) = (self.store.clone(), self.leases.clone());
-        blocking(move || store.claim(&leases, &handler, ask)).await
+        let (claim, in_the_way) = blocking(move || store.claim(&leases, &handler, ask)).await?;
+        if !in_the_way.is_empty() {
+            let handler = claim.lease.handler.clone();
+            self.write(move |writer| writer.put_behind(&handler, &in_the_way, ask.now)).await?;
+        }
+        Ok(claim)
     }
 
     /// Records what became of leased deliveries, and ends the lease. Any left out run again.

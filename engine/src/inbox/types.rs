@@ -59,6 +59,12 @@ pub struct Ask {
     pub bytes: usize,
     /// Whether a delivery that must run alone will do.
     pub loner: bool,
+    /// Whether a replay's deliveries will do.
+    pub replay: bool,
+    /// Whether retries get the odd place, which in a batch of one is the only place.
+    pub timers_first: bool,
+    /// Whether a waiting retry holds up its ordering key.
+    pub strict_order: bool,
 }
 
 pub struct Claim {
@@ -99,10 +105,12 @@ pub struct Deploy {
     pub origin: Origin,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Origin {
     Config,
     Command,
+    Rollback,
 }
 
 #[derive(Debug, Default)]

@@ -8,7 +8,8 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::contract::Outcome;
-use super::postgres::{Class, Connection, Entry, Fault, Terms, Transaction};
+use super::order::Order;
+use super::postgres::{Claim, Class, Connection, Entry, Fault, Terms, Transaction};
 use super::report::{Batch, Ending, Report, Trouble};
 use super::sandbox::{Instance, Ran, Stop};
 use crate::event::Mark;
@@ -29,7 +30,7 @@ pub async fn run(batch: &Batch, connection: Connection) -> (Report, Connection) 
     let mut run = Run::new(batch, connection);
     let committed = run.transact().await;
     let alone = batch.jobs.len() == 1;
-    let report = match committed {
+    let mut report = match committed {
         Ok(mark) => {
             let unfinished = run.endings.contains(&Ending::Unfinished);
             Report { endings: run.endings, mark, trouble: unfinished.then_some(Trouble::TooLong) }
@@ -44,6 +45,7 @@ pub async fn run(batch: &Batch, connection: Connection) -> (Report, Connection) 
             Report { endings, mark: None, trouble: None }
         }
     };
+    run.order.keep_ahead_of_loners(&mut report.endings);
     let transaction = run.transaction.expect("only a call borrows it");
     let connection = transaction.end(report.mark.is_some()).await;
     (report, connection)
@@ -63,6 +65,7 @@ impl From<Fault> for Abort {
     fn from(fault: Fault) -> Self {
         Self::Trouble(match fault.class {
             Class::Contention => Trouble::Contention(fault.to_string()),
+            _ if fault.is_rewound() => Trouble::Rewound,
             _ => Trouble::Outage(fault.to_string()),
         })
     }
@@ -78,6 +81,7 @@ struct Setback {
 struct Run<'a> {
     batch: &'a Batch,
     terms: Terms,
+    order: Order,
     started: Instant,
     /// Lent to the instance during a call.
     transaction: Option<Box<Transaction>>,
@@ -104,6 +108,7 @@ impl<'a> Run<'a> {
                 lock_limit: lock_limit.min(statement_limit / 2),
                 take_turns: batch.take_turns,
             },
+            order: Order::of(&batch.jobs),
             started: Instant::now(),
             transaction: Some(Box::new(Transaction::new(connection))),
             instance: None,
@@ -121,15 +126,17 @@ impl<'a> Run<'a> {
                 generation: job.delivery.generation,
             })
             .collect();
-        let terms = self.terms;
-        self.tx().begin(terms).await?;
-        let claimed = self.tx().claim(&entries, mark.lane, terms).await?;
-        if claimed.serial <= mark.serial {
-            return Err(Abort::Trouble(Trouble::Rewound));
-        }
+        let (claim, terms) = (Claim { entries: entries.clone(), after: *mark }, self.terms);
+        let won = match &entries[..] {
+            [entry] if program.network.is_granted() && !self.tx().has_applied(*entry).await? => {
+                self.tx().open_later(claim, terms);
+                vec![true]
+            }
+            _ => self.tx().open(&claim, terms).await?,
+        };
 
         self.started = Instant::now();
-        self.ours = (0..jobs.len()).filter(|&job| claimed.won[job]).collect();
+        self.ours = (0..jobs.len()).filter(|&job| won[job]).collect();
         self.forget(0..self.ours.len());
         self.spans.push(0..self.ours.len());
         while let Some(span) = self.spans.pop() {
@@ -146,11 +153,9 @@ impl<'a> Run<'a> {
         let (applied, unapplied): (Vec<usize>, Vec<usize>) =
             self.ours.iter().partition(|&&job| self.endings[job].is_applied());
         let unapplied: Vec<Entry> = unapplied.into_iter().map(|job| entries[job]).collect();
-        if let Err(fault) = self.tx().commit(&unapplied).await {
-            return Err(abort(fault, applied));
-        }
+        let serial = self.tx().commit(&unapplied).await.map_err(|fault| abort(fault, applied))?;
         faults::point("after-postgres-commit");
-        Ok(Some(Mark { lane: mark.lane, serial: claimed.serial }))
+        Ok(Some(Mark { lane: mark.lane, serial }))
     }
 
     async fn run_span(&mut self, mut span: Range<usize>) -> Result<(), Abort> {
@@ -184,6 +189,10 @@ impl<'a> Run<'a> {
     /// Runs one event, and returns the size of the rows that it left queued.
     async fn run_event(&mut self, at: usize) -> Result<Result<usize, Setback>, Abort> {
         let (job, limit) = (self.ours[at], self.terms.statement_limit);
+        if self.order.holds_back(job, &self.endings, self.batch.strict_order) {
+            self.endings[job] = Ending::HeldBack;
+            return Ok(Ok(0));
+        }
         let mut instance = match self.instance.take() {
             Some(instance) => instance,
             None => match Instance::new(&self.batch.program).await {
@@ -191,10 +200,9 @@ impl<'a> Run<'a> {
                 Err(stop) => return Ok(Err(self.stopped(stop))),
             },
         };
-        let transaction = self.transaction.take().expect("the last call gave it back");
         let Ran { result, trace, transaction } =
-            instance.handle(&self.batch.jobs[job], transaction, limit).await;
-        self.transaction = Some(transaction);
+            instance.handle(&self.batch.jobs[job], self.transaction.take(), limit).await;
+        self.transaction = transaction;
         self.instance = result.is_ok().then_some(instance);
 
         let ending = match (result, trace.fault) {
@@ -210,8 +218,16 @@ impl<'a> Run<'a> {
                 }
                 return Ok(Err(setback));
             }
-            (Err(stop), None) => return Ok(Err(self.stopped(stop))),
-            (Ok(outcome), None) => Ending::of(outcome, trace.mended),
+            (Err(stop), None) => Err(self.stopped(stop)),
+            (Ok(outcome), None) => Ok(Ending::of(outcome, trace.mended)),
+        };
+        let seen = ending.as_ref().unwrap_or_else(|setback| &setback.ending);
+        if let Some(trouble) = self.batch.excuse(seen, trace.down) {
+            return Err(Abort::Trouble(trouble));
+        }
+        let ending = match ending {
+            Ok(ending) => ending,
+            Err(setback) => return Ok(Err(setback)),
         };
         if !matches!(ending, Ending::Done { .. }) {
             if trace.ran_sql {
@@ -264,14 +280,9 @@ impl<'a> Run<'a> {
     }
 
     fn stopped(&self, stop: Stop) -> Setback {
-        let alone = matches!(stop, Stop::OutOfTime);
-        let ending = match self.batch.jobs.len() {
-            2.. if alone => Ending::RunAlone,
-            _ => Ending::Failed {
-                reason: stop.reason(self.batch.program.timeout),
-                after: None,
-                alone,
-            },
+        let ending = match (stop, self.batch.jobs.len()) {
+            (Stop::OutOfTime, 2..) => Ending::RunAlone,
+            (stop, _) => Ending::stopped(stop, self.batch.program.timeout),
         };
         Setback { ending, needs_proof: true }
     }

@@ -15,4 +15,4 @@ wasmtime::component::bindgen!({
 
 pub use self::hookmoor::handler::db::{Column, OnConflict, Rows, SqlError, Value};
 pub use self::hookmoor::handler::{context, db};
-pub use exports::hookmoor::handler::handler::{Event, Outcome};
+pub use exports::hookmoor::handler::handler::{Event, Outcome, Retry};

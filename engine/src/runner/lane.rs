@@ -8,7 +8,8 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 
 use super::postgres::Connection;
-use super::report::{Batch, Report, Trouble};
+use super::report::{Batch, Ending, Report, Trouble};
+use super::sandbox::{Instance, Ran};
 use super::{batch, priority};
 use crate::faults;
 
@@ -56,9 +57,12 @@ async fn serve(mut work: mpsc::UnboundedReceiver<Work>) {
 
 async fn run(batch: &Batch, kept: &mut Option<Connection>) -> Report {
     faults::point("lane");
-    let connection = match kept.take().filter(|connection| connection.serves(&batch.database)) {
+    let Some(database) = &batch.database else {
+        return run_without_database(batch).await;
+    };
+    let connection = match kept.take().filter(|connection| connection.serves(database)) {
         Some(connection) => connection,
-        None => match batch.database.connect(&batch.program.handler).await {
+        None => match database.connect(&batch.program.handler).await {
             Ok(connection) => connection,
             Err(fault) => {
                 return Report::interrupted(batch.jobs.len(), Trouble::Outage(fault.to_string()));
@@ -66,6 +70,23 @@ async fn run(batch: &Batch, kept: &mut Option<Connection>) -> Report {
         },
     };
     let (report, connection) = batch::run(batch, connection).await;
-    *kept = Some(connection).filter(|connection| connection.serves(&batch.database));
+    *kept = Some(connection).filter(|connection| connection.serves(database));
     report
+}
+
+/// Such a handler gets one event at a time. With no ledger, the inbox alone says that it has run.
+async fn run_without_database(batch: &Batch) -> Report {
+    let (program, job) = (&batch.program, &batch.jobs[0]);
+    let (result, down) = match Instance::new(program).await {
+        Ok(mut instance) => {
+            let Ran { result, trace, .. } = instance.handle(job, None, program.timeout).await;
+            (result.map(|outcome| Ending::of(outcome, trace.mended)), trace.down)
+        }
+        Err(stop) => (Err(stop), None),
+    };
+    let ending = result.unwrap_or_else(|stop| Ending::stopped(stop, program.timeout));
+    match batch.excuse(&ending, down) {
+        Some(trouble) => Report::interrupted(1, trouble),
+        None => Report { endings: vec![ending], mark: None, trouble: None },
+    }
 }

@@ -5,6 +5,8 @@
 mod batch;
 mod contract;
 mod lane;
+mod network;
+mod order;
 mod postgres;
 mod priority;
 mod report;
@@ -19,6 +21,7 @@ use actix::{Actor, Context, Handler, Message};
 use tokio::sync::oneshot;
 
 use lane::Lane;
+pub use network::{Credential, Down, Network, Origin};
 use postgres::Connection;
 pub use postgres::{CREATE_SCHEMA, Database, Fault};
 pub use report::{Batch, Ending, Report, Trouble};
@@ -31,7 +34,7 @@ use crate::supervisor::Supervised;
 #[derive(Default)]
 pub struct Runner {
     /// By database, handler and number.
-    lanes: HashMap<(Name, Name, usize), Lane>,
+    lanes: HashMap<(Option<Name>, Name, usize), Lane>,
     /// The connections that checks use, by database.
     checkers: Rc<RefCell<HashMap<Name, Connection>>>,
 }
@@ -73,7 +76,8 @@ impl Handler<Run> for Runner {
 
     fn handle(&mut self, Run(work): Run, _: &mut Context<Self>) {
         faults::point("Runner");
-        let key = (work.0.database.name.clone(), work.0.program.handler.clone(), work.0.lane);
+        let database = work.0.database.as_ref().map(|database| database.name.clone());
+        let key = (database, work.0.program.handler.clone(), work.0.lane);
         let refused = match self.lanes.get(&key) {
             Some(lane) => lane.offer(work),
             None => Some(work),
@@ -109,7 +113,7 @@ impl Handler<Check> for Runner {
         _: &mut Context<Self>,
     ) {
         if after_outage {
-            self.lanes.retain(|(name, ..), _| *name != database.name);
+            self.lanes.retain(|(name, ..), _| name.as_ref() != Some(&database.name));
         }
         let checkers = self.checkers.clone();
         let kept = checkers.borrow_mut().remove(&database.name);

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::contract::Outcome;
+use super::network::Down;
 use super::postgres::{Class, Database, Fault};
-use super::sandbox::Program;
+use super::sandbox::{Program, Stop};
 use crate::event::{Job, Mark};
 use crate::text::clip;
 
@@ -14,7 +15,7 @@ const LONGEST_REASON: usize = 2_000;
 
 pub struct Batch {
     pub program: Program,
-    pub database: Arc<Database>,
+    pub database: Option<Arc<Database>>,
     pub jobs: Vec<Arc<Job>>,
     /// Which of the handler's lanes runs it.
     pub lane: usize,
@@ -22,6 +23,18 @@ pub struct Batch {
     pub mark: Mark,
     /// Whether to queue behind other contended handlers' batches.
     pub take_turns: bool,
+    /// Whether an event that fails holds back later ones with its ordering key.
+    pub strict_order: bool,
+    /// Its one event has found its target down before, while others have got through since.
+    pub target_works: bool,
+}
+
+impl Batch {
+    /// The trouble that stands in for a failure, if a target that is down explains it.
+    pub(super) fn excuse(&self, ending: &Ending, down: Option<Down>) -> Option<Trouble> {
+        let down = down.filter(|down| !(down.may_be_the_event && self.target_works))?;
+        matches!(ending, Ending::Failed { .. }).then_some(Trouble::TargetDown(down))
+    }
 }
 
 #[derive(Debug)]
@@ -59,6 +72,8 @@ pub enum Ending {
     RunAlone,
     /// It did not run, or what it did was taken back.
     Unfinished,
+    /// An earlier event with its ordering key has yet to get through.
+    HeldBack,
 }
 
 impl Ending {
@@ -73,6 +88,11 @@ impl Ending {
                 Self::Failed { reason: short(&retry.reason), after, alone: false }
             }
         }
+    }
+
+    pub(super) fn stopped(stop: Stop, limit: Duration) -> Self {
+        let alone = matches!(stop, Stop::OutOfTime);
+        Self::Failed { reason: stop.reason(limit), after: None, alone }
     }
 
     pub(super) fn blame(fault: &Fault, alone: bool) -> Self {
@@ -107,6 +127,8 @@ impl Ending {
 pub enum Trouble {
     Outage(String),
     Contention(String),
+    /// A host that the handler calls.
+    TargetDown(Down),
     /// Postgres has lost some of this lane's commits.
     Rewound,
     /// The batch ran out of time, and committed what it had.

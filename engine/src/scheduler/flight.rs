@@ -7,6 +7,7 @@ use std::time::Instant;
 use super::Parts;
 use super::announce::{announce, blocker};
 use super::health::lane_id;
+use super::line::Line;
 use super::settle::{Circumstances, settle};
 use crate::dead_letter::Died;
 use crate::deploy::Deployed;
@@ -23,16 +24,21 @@ pub struct Flight {
 }
 
 impl Flight {
-    pub fn batch(&self, inbox: &Inbox, record: &HandlerRecord, take_turns: bool) -> Batch {
+    pub fn batch(&self, inbox: &Inbox, record: &HandlerRecord, line: &Line, now: Moment) -> Batch {
         let Deployed { config, program } = &*self.deployed;
-        let id = lane_id(inbox, &config.name, &config.database.name, self.lane);
+        let database = config.database.as_ref().map_or("", |database| &database.name);
+        let id = lane_id(inbox, &config.name, database, self.lane);
+        let interrupted =
+            matches!(&self.jobs[0].delivery.state, State::Pending(it) if it.interruptions > 0);
         Batch {
             program: program.clone(),
             database: config.database.clone(),
             jobs: self.jobs.clone(),
             lane: self.lane,
             mark: Mark { lane: id, serial: record.marks.get(&id).copied().unwrap_or(0) },
-            take_turns,
+            take_turns: line.is_contended(now),
+            strict_order: config.strict_order,
+            target_works: interrupted && line.target.works(),
         }
     }
 
@@ -42,6 +48,7 @@ impl Flight {
         let suspected_of = match &report.trouble {
             _ if self.jobs.len() > 1 => None,
             Some(Trouble::Outage(reason) | Trouble::Contention(reason)) => Some(reason.as_str()),
+            Some(Trouble::TargetDown(down)) if down.may_be_the_event => Some(&*down.reason),
             Some(Trouble::Crashed) => Some("the Runner panicked"),
             _ => None,
         };

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::event::Moment;
+use super::target::Target;
+use crate::config::Handler;
+use crate::event::{Meter, Moment, Rate};
 use crate::inbox::Ask;
 use crate::runner::Trouble;
 
@@ -21,6 +23,22 @@ const STRIDE: Duration = Duration::from_millis(20);
 const QUICK: Duration = Duration::from_millis(100);
 /// How long contention, or an outage, is remembered.
 const MEMORY: Duration = Duration::from_secs(30);
+
+/// What the config says of a handler's pace.
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    concurrency: usize,
+    rate: Option<Rate>,
+    singly: bool,
+    strict_order: bool,
+}
+
+impl Limits {
+    pub fn of(handler: &Handler) -> Self {
+        let Handler { concurrency, rate, strict_order, .. } = *handler;
+        Self { concurrency, rate, singly: handler.runs_singly(), strict_order }
+    }
+}
 
 #[derive(Debug, Clone, Copy)]
 struct Running {
@@ -42,6 +60,10 @@ pub struct Line {
     cautious_until: Moment,
     /// Whether any of its deliveries wait for a migration.
     pub blocked: bool,
+    pub target: Target,
+    meter: Meter,
+    /// Flips with each claim, so that retries and arrivals take turns in batches of one.
+    timers_first: bool,
 }
 
 impl Default for Line {
@@ -56,6 +78,9 @@ impl Default for Line {
             contended_until: Moment::default(),
             cautious_until: Moment::default(),
             blocked: false,
+            target: Target::default(),
+            meter: Meter::default(),
+            timers_first: false,
         }
     }
 }
@@ -66,25 +91,35 @@ impl Line {
     }
 
     /// When it should next claim, or `None` if that waits on something other than time.
-    pub fn next_claim(&self, concurrency: usize) -> Option<Moment> {
-        let due = self.due.filter(|_| !self.claiming && self.running().count() < concurrency)?;
+    pub fn next_claim(&self, limits: Limits) -> Option<Moment> {
+        let probe_at = self.target.probe_at();
+        let lanes = if probe_at.is_some() { 1 } else { limits.concurrency };
+        let due = self.due.filter(|_| !self.claiming && self.running().count() < lanes)?;
+        let allowed = limits.rate.map(|rate| self.meter.ready_at(rate));
+        let due = due.max(allowed.max(probe_at).unwrap_or_default());
         let due = if self.backlog { due } else { due.max(self.resting_until) };
         let Some(latest) = self.running().map(|lane| lane.since).max() else {
             return Some(due);
         };
         // While batches take turns, a second could only wait.
-        let eager = self.backlog && !self.is_contended(latest);
+        let eager = (self.backlog || limits.singly) && !self.is_contended(latest);
         let wait = if eager { Duration::ZERO } else { PATIENCE };
         Some(due.max(latest + wait).max(self.cautious_until))
     }
 
-    pub fn begin_claim(&mut self, now: Moment) -> Ask {
+    pub fn begin_claim(&mut self, limits: Limits, now: Moment) -> Ask {
         (self.claiming, self.due) = (true, None);
+        self.timers_first ^= true;
+        let count = if limits.singly { 1 } else { self.limit };
         Ask {
             now,
-            count: self.limit,
+            count: limits.rate.map_or(count, |rate| count.min(rate.burst())),
             bytes: MOST_BYTES,
-            loner: !self.running().any(|lane| lane.loner),
+            loner: limits.singly || !self.running().any(|lane| lane.loner),
+            // The last lane stays free for live events.
+            replay: self.running().count() < (limits.concurrency - 1).max(1),
+            timers_first: self.timers_first,
+            strict_order: limits.strict_order,
         }
     }
 
@@ -94,7 +129,10 @@ impl Line {
     }
 
     /// Takes the lowest free lane, so that the others' connections can expire.
-    pub fn begin_batch(&mut self, loner: bool, now: Moment) -> usize {
+    pub fn begin_batch(&mut self, limits: Limits, jobs: usize, loner: bool, now: Moment) -> usize {
+        if let Some(rate) = limits.rate {
+            self.meter.spend(rate, jobs, now);
+        }
         let lane = self.lanes.iter().position(Option::is_none).unwrap_or_else(|| {
             self.lanes.push(None);
             self.lanes.len() - 1
@@ -116,9 +154,16 @@ impl Line {
         if jobs >= STREAM && finished == jobs {
             self.resting_until = began + STRIDE;
         }
+        match trouble {
+            Some(Trouble::TargetDown(down)) => {
+                self.target.failed(down, began, now, fastrand::f64())
+            }
+            None => self.target.answered(began),
+            Some(_) => {}
+        }
         let limit = match trouble {
             None if quick && jobs >= self.limit => 2 * self.limit,
-            None | Some(Trouble::Rewound) => self.limit,
+            None | Some(Trouble::Rewound | Trouble::TargetDown(_)) => self.limit,
             Some(Trouble::TooLong) => finished,
             Some(Trouble::Contention(_)) => {
                 self.contended_until = now + MEMORY;
@@ -137,6 +182,7 @@ impl Line {
     /// For when the clock has been set back, which would stretch each wait by as much.
     pub fn forget_waits(&mut self) {
         (self.resting_until, self.contended_until, self.cautious_until) = Default::default();
+        (self.target, self.meter) = Default::default();
         self.wake(Some(Moment::default()));
     }
 
@@ -159,22 +205,24 @@ mod tests {
 
     const NOW: Moment = Moment::from_millis(1_000_000);
 
+    const FOUR: Limits = Limits { concurrency: 4, rate: None, singly: false, strict_order: false };
+
     fn running(next_due: Option<Moment>) -> Line {
         let mut line = Line::default();
-        line.begin_claim(NOW);
+        line.begin_claim(FOUR, NOW);
         line.end_claim(next_due, NOW);
-        line.begin_batch(false, NOW);
+        line.begin_batch(FOUR, 1, false, NOW);
         line
     }
 
     #[test]
     fn a_second_lane_opens_at_once_for_a_backlog_and_later_for_a_trickle() {
-        assert_eq!(running(Some(NOW)).next_claim(4), Some(NOW));
-        assert_eq!(running(Some(NOW)).next_claim(1), None);
+        assert_eq!(running(Some(NOW)).next_claim(FOUR), Some(NOW));
+        assert_eq!(running(Some(NOW)).next_claim(Limits { concurrency: 1, ..FOUR }), None);
         let mut line = running(None);
-        assert_eq!(line.next_claim(4), None);
+        assert_eq!(line.next_claim(FOUR), None);
         line.wake(Some(NOW));
-        assert_eq!(line.next_claim(4), Some(NOW + PATIENCE));
+        assert_eq!(line.next_claim(FOUR), Some(NOW + PATIENCE));
     }
 
     #[test]
@@ -185,7 +233,7 @@ mod tests {
             let mut line = running(left_behind);
             line.end_batch(0, jobs, jobs, None, NOW);
             line.wake(Some(NOW));
-            assert_eq!(line.next_claim(4), Some(NOW + wait));
+            assert_eq!(line.next_claim(FOUR), Some(NOW + wait));
         }
     }
 
@@ -194,10 +242,10 @@ mod tests {
         let mut line = running(Some(NOW));
         line.end_batch(0, 500, 0, Some(&Trouble::Outage(String::new())), NOW);
         let sizes = [(); 4].map(|()| {
-            let count = line.begin_claim(NOW).count;
+            let count = line.begin_claim(FOUR, NOW).count;
             line.end_claim(Some(NOW), NOW);
-            let number = line.begin_batch(false, NOW);
-            assert_eq!(line.next_claim(4), Some(NOW + MEMORY));
+            let number = line.begin_batch(FOUR, 1, false, NOW);
+            assert_eq!(line.next_claim(FOUR), Some(NOW + MEMORY));
             line.end_batch(number, count, count, None, NOW);
             count
         });

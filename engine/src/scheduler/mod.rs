@@ -8,6 +8,7 @@ mod health;
 mod line;
 mod outages;
 mod settle;
+mod target;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,7 +21,7 @@ use tokio::sync::oneshot;
 
 use flight::Flight;
 use health::Health;
-use line::Line;
+use line::{Limits, Line};
 pub use outages::{Outages, Reach};
 
 use crate::config::LiveConfig;
@@ -140,8 +141,9 @@ impl Scheduler {
             }
         }
         for (name, deployed) in self.parts.deployments.live().iter() {
-            let up = self.health(&deployed.config.database.name).is_up();
-            if up && is_due(self.line(name).next_claim(deployed.config.concurrency)) {
+            let up =
+                deployed.config.database.as_ref().is_none_or(|it| self.health(&it.name).is_up());
+            if up && is_due(self.line(name).next_claim(Limits::of(&deployed.config))) {
                 self.claim(deployed.clone(), now, context);
             }
         }
@@ -171,7 +173,7 @@ impl Scheduler {
 
     fn claim(&mut self, deployed: Arc<Deployed>, now: Moment, context: &mut Context<Self>) {
         let (inbox, handler) = (self.parts.inbox.clone(), deployed.config.name.clone());
-        let ask = self.line(&handler).begin_claim(now);
+        let ask = self.line(&handler).begin_claim(Limits::of(&deployed.config), now);
         let claim = async move { inbox.claim(handler, ask).await };
         self.after(context, claim, |this, claim, context| this.run(deployed, claim, context));
     }
@@ -197,11 +199,16 @@ impl Scheduler {
         pace.blocked = record.blocked > 0 && !record.paused;
         let Some(first) = jobs.first() else { return };
         let loner = matches!(&first.delivery.state, State::Pending(pending) if pending.alone);
-        let (lane, take_turns) = (pace.begin_batch(loner, now), pace.is_contended(now));
+        let lane = pace.begin_batch(Limits::of(&deployed.config), jobs.len(), loner, now);
 
         let jobs = jobs.into_iter().map(Arc::new).collect();
         let flight = Flight { deployed, lane, lease, jobs, started: Instant::now() };
-        let batch = flight.batch(&self.parts.inbox, &record, take_turns);
+        let batch = flight.batch(
+            &self.parts.inbox,
+            &record,
+            &self.lines[&flight.deployed.config.name],
+            now,
+        );
         let runner = self.parts.runner.clone();
         self.after(context, async move { runner.run(batch).await }, |this, report, _| {
             faults::point("Scheduler");
@@ -222,11 +229,18 @@ impl Scheduler {
             now,
         );
 
-        let health = self.health(&config.database.name);
+        if let Some(Trouble::TargetDown(down)) = &report.trouble {
+            self.parts.outages.note_target(&config.name, Err(down.reason.clone()));
+        } else if self.line(&config.name).target.works() {
+            self.parts.outages.note_target(&config.name, Ok(()));
+        }
+
+        let Some(database) = &config.database else { return };
+        let health = self.health(&database.name);
         match &report.trouble {
             Some(Trouble::Outage(reason)) => {
                 health.batch_failed(now);
-                self.parts.outages.note(&config.database.name, Err(reason.clone()));
+                self.parts.outages.note(&database.name, Err(reason.clone()));
             }
             // The check that follows finds what was lost.
             Some(Trouble::Rewound) => health.batch_failed(now),
@@ -241,7 +255,10 @@ impl Scheduler {
         health.begin_check();
         let (epoch, after_outage) = (health.epoch, !health.is_up());
         let config = self.parts.config.load();
-        let users = config.handlers.values().filter(|handler| handler.database.name == name);
+        let users = config
+            .handlers
+            .values()
+            .filter(|handler| handler.database.as_ref().is_some_and(|it| it.name == name));
         let handlers = users.map(|handler| handler.name.clone()).collect();
         let check = health::check(
             self.parts.inbox.clone(),

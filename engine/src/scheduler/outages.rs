@@ -1,4 +1,4 @@
-//! What operators are told about each database.
+//! What operators are told about each database, and the hosts that each handler calls.
 
 use std::collections::BTreeMap;
 
@@ -17,35 +17,69 @@ pub enum Reach {
     },
 }
 
+impl Reach {
+    /// Takes in how things stand, and returns that if it is news.
+    fn update(&mut self, state: Result<(), String>) -> Option<Result<(), String>> {
+        let (since, known) = match std::mem::replace(self, Self::Up) {
+            Self::Down { since, reason } => (since, Err(reason)),
+            _ => (Moment::now(), Ok(())),
+        };
+        if let Err(reason) = state.clone() {
+            *self = Self::Down { since, reason };
+        }
+        (state != known).then_some(state)
+    }
+}
+
 #[derive(Default)]
-pub struct Outages(Mutex<BTreeMap<Name, Reach>>);
+pub struct Outages {
+    databases: Mutex<BTreeMap<Name, Reach>>,
+    /// By handler.
+    targets: Mutex<BTreeMap<Name, Reach>>,
+}
 
 impl Outages {
     pub fn of(&self, database: &str) -> Reach {
-        self.0.lock().get(database).cloned().unwrap_or_default()
+        self.databases.lock().get(database).cloned().unwrap_or_default()
     }
 
-    /// Logs only what is news.
+    /// Why a handler's outside calls are failing, if they are.
+    pub fn of_target(&self, handler: &str) -> Option<String> {
+        match self.targets.lock().get(handler)? {
+            Reach::Down { reason, .. } => Some(reason.clone()),
+            _ => None,
+        }
+    }
+
     pub(super) fn note(&self, name: &Name, state: Result<(), String>) {
-        let (database, mut all) = (&**name, self.0.lock());
-        let reach = all.entry(name.clone()).or_default();
-        *reach = match (state, &*reach) {
-            (Ok(()), Reach::Down { .. }) => {
-                tracing::info!(database, "the database is back, and its handlers resume");
-                Reach::Up
+        let database = &**name;
+        match self.databases.lock().entry(name.clone()).or_default().update(state) {
+            Some(Ok(())) => {
+                tracing::info!(database, "the database is back, and its handlers resume")
             }
-            (Ok(()), _) => Reach::Up,
-            (Err(reason), Reach::Down { reason: known, .. }) if reason == *known => return,
-            (Err(reason), was) => {
+            Some(Err(reason)) => {
                 tracing::warn!(
                     database,
                     reason,
                     "the database is away; intake goes on, and its handlers wait"
                 );
-                let since =
-                    if let Reach::Down { since, .. } = was { *since } else { Moment::now() };
-                Reach::Down { since, reason }
             }
-        };
+            None => {}
+        }
+    }
+
+    pub(super) fn note_target(&self, name: &Name, state: Result<(), String>) {
+        let handler = &**name;
+        match self.targets.lock().entry(name.clone()).or_default().update(state) {
+            Some(Ok(())) => tracing::info!(handler, "the handler's target is back, and it resumes"),
+            Some(Err(reason)) => {
+                tracing::warn!(
+                    handler,
+                    reason,
+                    "the handler's target is down; its deliveries wait"
+                );
+            }
+            None => {}
+        }
     }
 }

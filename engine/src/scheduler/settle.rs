@@ -41,7 +41,8 @@ pub fn settle(
     let failures = delivery.failures + 1;
 
     let (state, outcome, detail) = match ending {
-        // None of these three is the event's fault, so none spends an attempt.
+        // None of these four is the event's fault, so none spends an attempt.
+        Ending::HeldBack => return None,
         Ending::Unfinished => {
             // It steps aside for longer each time, so that one event cannot keep its handler down.
             let interruptions = was.interruptions.saturating_add(1);

@@ -24,10 +24,15 @@ pub fn from_format_1(database: &Database) -> Result<()> {
         let transaction = WriteTransaction::begin(database, None)?;
         {
             let (mut index, mut next_seq) = (Index::open(&transaction)?, from);
+            let mut queues = transaction.open_table(tables::QUEUES)?;
             for found in Reader::new(database)?.events_from(from)?.take(STRIDE) {
                 let (seq, event) = found?;
                 index.note(seq, &event, &[])?;
                 holders.extend(event.contents().map(|content| (content.request, seq)));
+                let key = tables::ordering_key(&event);
+                for place in event.deliveries.iter().flat_map(|it| tables::places(seq, key, it)) {
+                    queues.insert(place, ())?;
+                }
                 next_seq = seq + 1;
             }
             let events = transaction.open_table(tables::EVENTS)?;

@@ -1,11 +1,13 @@
 //! The inbox's redb file: opening it, and its transactions.
 
+mod choice;
 mod claim;
 mod index;
 mod journal;
 mod keys;
 mod migrate;
 mod read;
+mod replays;
 mod requeue;
 mod search;
 mod tables;

@@ -67,6 +67,12 @@ pub enum Queue {
     Dead = 4,
     /// Events, which no handler owns.
     Quarantined = 5,
+    /// These three are ranked by a hash of the ordering key. The first wait for that key.
+    Behind = 6,
+    /// They were cut short before their first attempt, so they keep their place in the key's order.
+    Interrupted = 7,
+    /// They wait for a retry or a migration, and keep their place only under `strict_order`.
+    Retrying = 8,
 }
 
 impl Queue {
@@ -81,24 +87,40 @@ impl Queue {
 }
 
 /// Every queue that a delivery stands in. The queues hold nothing that the events do not imply.
-pub fn places(seq: Seq, delivery: &Delivery) -> impl Iterator<Item = Place> + Clone + use<> {
+pub fn places(
+    seq: Seq,
+    key: Option<u64>,
+    delivery: &Delivery,
+) -> impl Iterator<Item = Place> + Clone + use<> {
     let place = |queue: Queue, rank| Some(queue.place(&delivery.handler, rank, seq));
     let places = match &delivery.state {
-        State::Done(_) | State::Skipped(_) | State::Dismissed => [None; 3],
-        State::Dead => [place(Queue::Dead, 0), None, None],
+        State::Done(_) | State::Skipped(_) | State::Dismissed => [None; 4],
+        State::Dead => [place(Queue::Dead, 0), None, None, None],
+        State::Pending(pending) if pending.turn == Turn::Arrival => {
+            [place(Queue::Arrivals, 0), None, None, None]
+        }
         State::Pending(pending) => {
-            let blocked =
-                pending.blocked_by.as_ref().and_then(|by| place(Queue::Blocked, hash(by)));
-            match pending.turn {
-                Turn::Arrival => [place(Queue::Arrivals, 0), None, None],
-                Turn::At(due) => {
-                    [place(Queue::Delayed, 0), place(Queue::Timers, due.millis()), blocked]
-                }
-                Turn::Unblocked => [place(Queue::Delayed, 0), None, blocked],
-            }
+            let untried = delivery.attempts.is_empty() && delivery.generation == 0;
+            let by_key = match pending.turn {
+                Turn::Behind => Queue::Behind,
+                _ if untried && pending.blocked_by.is_none() => Queue::Interrupted,
+                _ => Queue::Retrying,
+            };
+            let due = if let Turn::At(due) = pending.turn { Some(due) } else { None };
+            [
+                place(Queue::Delayed, 0),
+                due.and_then(|due| place(Queue::Timers, due.millis())),
+                pending.blocked_by.as_ref().and_then(|by| place(Queue::Blocked, hash(by))),
+                key.and_then(|key| place(by_key, key)),
+            ]
         }
     };
     places.into_iter().flatten()
+}
+
+/// Two sources' keys may be alike, but a handler has one source.
+pub fn ordering_key(event: &Event) -> Option<u64> {
+    event.ordering_key.as_deref().map(hash)
 }
 
 /// The first event that each of a handler's blockers holds up.

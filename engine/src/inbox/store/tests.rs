@@ -6,7 +6,15 @@ use crate::event::{DedupKey, Event, Moment, PackedRequest, Pending, State, Turn}
 use crate::inbox::lease::Leases;
 use crate::inbox::{Admission, Arrival, Ask, Claim, Settled};
 
-const ASK: Ask = Ask { now: Moment::from_millis(5_000), count: 4, bytes: 1 << 20, loner: true };
+const ASK: Ask = Ask {
+    now: Moment::from_millis(5_000),
+    count: 4,
+    bytes: 1 << 20,
+    loner: true,
+    replay: true,
+    timers_first: true,
+    strict_order: false,
+};
 
 fn open(folder: &tempfile::TempDir) -> Result<Store> {
     Store::open(folder.path().join("inbox.redb"))
@@ -68,7 +76,7 @@ fn a_claim_skips_what_is_leased_or_not_yet_due() {
     let folder = tempfile::tempdir().unwrap();
     let (store, leases) = (open(&folder).unwrap(), Arc::new(Leases::default()));
     accept(&store, ["a", "b", "c", "d", "e"].map(|id| Event::sample(id, &["h", "other"])).into());
-    let claim = |ask| store.claim(&leases, &"h".into(), ask).unwrap();
+    let claim = |ask| store.claim(&leases, &"h".into(), ask).unwrap().0;
 
     let (first, second) = (claim(ASK), claim(ASK));
     assert_eq!((ids(&first), first.next_due), (vec!["a", "b", "c", "d"], Some(ASK.now)));

@@ -9,6 +9,7 @@ use redb::ReadableTable;
 use super::index::Index;
 use super::journal::{Table, WriteTransaction};
 use super::keys::{RecentKeys, in_source};
+use super::replays::replayable;
 use super::tables::{self, Head, Key, Part, Place, Queue, decode, encode, places};
 use crate::event::{DedupKey, Delivery, Event, Hold, Moment, Name, Seq, State, Turn};
 use crate::inbox::duplicate::absorb;
@@ -21,7 +22,7 @@ const MOST_DEPLOYS: usize = 20;
 
 pub struct Writer<'t> {
     pub(super) transaction: &'t WriteTransaction<'t>,
-    events: Table<'t, Seq, &'static [u8]>,
+    pub(super) events: Table<'t, Seq, &'static [u8]>,
     requests: Table<'t, Part, &'static [u8]>,
     keys: Table<'t, Key, Seq>,
     queues: Table<'t, Place, ()>,
@@ -92,17 +93,42 @@ impl<'t> Writer<'t> {
     }
 
     pub fn settle(&mut self, lease: &Lease, settled: Settled) -> Result<()> {
+        if let Some(replay) = lease.replay {
+            self.count_replayed(&lease.handler, replay, &settled.deliveries)?;
+        }
         for (seq, delivery) in settled.deliveries {
-            assert!(lease.seqs.binary_search(&seq).is_ok(), "only a lease's holder may settle");
+            assert!(lease.covers(seq), "only a lease's holder may settle");
+            // Retention spares what is pending, which an event that is being replayed is not.
+            if lease.replay.is_some() && replayable(&self.events, seq)?.is_none() {
+                continue;
+            }
             self.edit(seq, |event| {
-                let mut stored = event.deliveries.iter_mut();
-                if let Some(stored) = stored.find(|stored| stored.handler == lease.handler) {
+                if let Some(stored) = event.delivery_mut(&lease.handler) {
                     *stored = delivery;
+                } else {
+                    event.deliveries.push(delivery);
+                    event.hold = None;
                 }
             })?;
         }
         if let Some(mark) = settled.mark {
             self.handler(&lease.handler)?.marks.insert(mark.lane, mark.serial);
+        }
+        Ok(())
+    }
+
+    /// Moves deliveries that are due, but wait for their ordering keys, out of claims' way.
+    pub fn put_behind(&mut self, handler: &str, seqs: &[Seq], now: Moment) -> Result<()> {
+        for &seq in seqs {
+            self.edit(seq, |event| {
+                if let Some(Delivery { state: State::Pending(pending), .. }) =
+                    event.delivery_mut(handler)
+                    && (pending.turn == Turn::Arrival
+                        || matches!(pending.turn, Turn::At(due) if due <= now))
+                {
+                    pending.turn = Turn::Behind;
+                }
+            })?;
         }
         Ok(())
     }
@@ -246,7 +272,7 @@ impl<'t> Writer<'t> {
         self.head.next_seq += 1;
         self.added += 1;
         self.recent.lock().add(seq, event);
-        self.put(seq, event, &[], false).map(|()| seq)
+        self.put(seq, event, &[], None, false).map(|()| seq)
     }
 
     /// Does nothing if retention has removed the event.
@@ -259,8 +285,9 @@ impl<'t> Writer<'t> {
             return Ok(T::default());
         };
         let (deliveries, quarantined) = (event.deliveries.clone(), is_quarantined(&event));
+        let key = tables::ordering_key(&event);
         let result = change(&mut event);
-        self.put(seq, &event, &deliveries, quarantined)?;
+        self.put(seq, &event, &deliveries, key, quarantined)?;
         Ok(result)
     }
 
@@ -269,18 +296,22 @@ impl<'t> Writer<'t> {
         seq: Seq,
         event: &Event,
         before: &[Delivery],
+        key_before: Option<u64>,
         was_quarantined: bool,
     ) -> Result<()> {
         self.events.insert(seq, &*encode(event))?;
         self.index.note(seq, event, before)?;
+        let key = tables::ordering_key(event);
         // Deliveries are only ever added, so the two lists line up.
         for (index, delivery) in event.deliveries.iter().enumerate() {
             match before.get(index) {
-                Some(old) if old.state == delivery.state => continue,
-                Some(old) => self.dequeue(seq, old)?,
+                Some(old) if places(seq, key_before, old).eq(places(seq, key, delivery)) => {
+                    continue;
+                }
+                Some(old) => self.dequeue(seq, key_before, old)?,
                 None => {}
             }
-            self.enqueue(seq, delivery)?;
+            self.enqueue(seq, key, delivery)?;
         }
         let quarantine = Queue::Quarantined.place("", 0, seq);
         if is_quarantined(event) && !was_quarantined {
@@ -293,8 +324,8 @@ impl<'t> Writer<'t> {
         Ok(())
     }
 
-    fn enqueue(&mut self, seq: Seq, delivery: &Delivery) -> Result<()> {
-        for place in places(seq, delivery) {
+    fn enqueue(&mut self, seq: Seq, key: Option<u64>, delivery: &Delivery) -> Result<()> {
+        for place in places(seq, key, delivery) {
             self.queues.insert(place, ())?;
         }
         if matches!(delivery.state, State::Pending(_)) {
@@ -303,8 +334,8 @@ impl<'t> Writer<'t> {
         self.count(delivery, 1)
     }
 
-    fn dequeue(&mut self, seq: Seq, delivery: &Delivery) -> Result<()> {
-        for place in places(seq, delivery) {
+    fn dequeue(&mut self, seq: Seq, key: Option<u64>, delivery: &Delivery) -> Result<()> {
+        for place in places(seq, key, delivery) {
             self.queues.remove(place)?;
         }
         self.count(delivery, -1)

@@ -7,6 +7,7 @@ use crate::text::clip;
 
 /// A message can quote a whole value.
 const LONGEST_MESSAGE: usize = 1_000;
+const REWOUND: &str = "the database has lost commits";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Class {
@@ -39,6 +40,15 @@ impl Fault {
 
     pub fn outage(message: impl Into<String>) -> Self {
         Self::new(Class::Outage, "", message)
+    }
+
+    /// Postgres has lost some of the lane's commits.
+    pub(super) fn rewound() -> Self {
+        Self::outage(REWOUND)
+    }
+
+    pub fn is_rewound(&self) -> bool {
+        self.code.is_empty() && self.message == REWOUND
     }
 
     pub fn into_outage(self) -> Self {

@@ -100,6 +100,15 @@ impl Connection {
         Ok(Claimed { won: entries.iter().map(is_won).collect(), serial: row.try_get(1)? })
     }
 
+    /// Only a hint, since it takes no lock: the claim decides.
+    pub(super) async fn has_applied(&mut self, entry: Entry) -> Result<bool, Fault> {
+        let (key, generation) = (&keys(&[entry])[0], entry.generation);
+        let sql = format!(
+            "SELECT FROM hookmoor.ledger WHERE key = '{key}' AND generation >= {generation}"
+        );
+        Ok(!self.script(AssertSqlSafe(sql)).await.map_err(advise)?.is_empty())
+    }
+
     pub(super) async fn release(&mut self, entries: &[Entry]) -> Result<(), Fault> {
         self.fetch(self.query(RELEASE).bind(keys(entries))).await.map(drop).map_err(advise)
     }

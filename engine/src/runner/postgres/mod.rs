@@ -21,5 +21,5 @@ pub use connection::Connection;
 pub use database::Database;
 pub use fault::{Class, Fault};
 pub use ledger::{CREATE_SCHEMA, Entry};
-pub use transaction::{Terms, Transaction};
+pub use transaction::{Claim, Terms, Transaction};
 pub use upsert::Row;

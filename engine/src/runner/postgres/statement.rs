@@ -46,6 +46,7 @@ impl Transaction {
         sql: String,
         values: Vec<Value>,
     ) -> Result<(SqlStr, Query<'static, Postgres, PgArguments>), Fault> {
+        self.ensure_open().await?;
         self.flush().await?;
         self.dirty = true;
         let key = (sql, values.iter().map(Value::literal_type).collect());

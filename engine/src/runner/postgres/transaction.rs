@@ -6,10 +6,11 @@ use std::time::Duration;
 use sqlx::{AssertSqlSafe, Connection as _};
 
 use super::connection::SILENCE;
-use super::ledger::{Claimed, Entry};
+use super::ledger::Entry;
 use super::statement::Statements;
 use super::upsert::{Row, Table};
-use super::{Connection, Fault};
+use super::{Class, Connection, Fault};
+use crate::event::Mark;
 
 /// The lexer and values' text forms depend on these, and a pooler's sessions may lack them.
 const BEGIN: &str = "BEGIN; SET LOCAL standard_conforming_strings = on; SET LOCAL client_encoding = UTF8; \
@@ -38,6 +39,13 @@ pub struct Terms {
     pub take_turns: bool,
 }
 
+/// What a transaction starts with.
+pub struct Claim {
+    pub entries: Vec<Entry>,
+    /// The lane's latest commit.
+    pub after: Mark,
+}
+
 pub struct Transaction {
     pub(super) connection: Connection,
     /// Upserts that have not been sent yet.
@@ -49,6 +57,10 @@ pub struct Transaction {
     /// Whether anything has been sent since the savepoint.
     pub(super) dirty: bool,
     savepoints: usize,
+    /// What to open it with, once it is needed.
+    unopened: Option<(Claim, Terms)>,
+    /// The number that its commit will have in the lane.
+    serial: i64,
 }
 
 impl Transaction {
@@ -61,6 +73,8 @@ impl Transaction {
             merge: true,
             dirty: false,
             savepoints: 0,
+            unopened: None,
+            serial: 0,
         }
     }
 
@@ -75,19 +89,37 @@ impl Transaction {
         self.own(sql).await
     }
 
-    /// Claims the entries, then readies the transaction for the handler's statements.
-    pub async fn claim(
-        &mut self,
-        entries: &[Entry],
-        lane: i64,
-        terms: Terms,
-    ) -> Result<Claimed, Fault> {
-        let claimed = self.connection.claim(entries, lane).await?;
+    /// Begins, claims, and readies itself for the handler's statements. Says which entries it won.
+    pub async fn open(&mut self, claim: &Claim, terms: Terms) -> Result<Vec<bool>, Fault> {
+        self.begin(terms).await?;
+        let claimed = self.connection.claim(&claim.entries, claim.after.lane).await?;
+        if claimed.serial <= claim.after.serial {
+            return Err(Fault::rewound());
+        }
+        self.serial = claimed.serial;
         let limit = terms.statement_limit.as_millis().max(1);
         self.own(format!("SET LOCAL statement_timeout = {limit}; SAVEPOINT span")).await?;
         self.connection.watch.patience = terms.statement_limit + GRACE;
         self.connection.watch.urgent = terms.take_turns;
-        Ok(claimed)
+        Ok(claimed.won)
+    }
+
+    /// Puts [`Self::open`] off until the first statement, so that nothing is held during outside calls.
+    pub fn open_later(&mut self, claim: Claim, terms: Terms) {
+        self.unopened = Some((claim, terms));
+    }
+
+    pub(super) async fn ensure_open(&mut self) -> Result<(), Fault> {
+        if let Some((claim, terms)) = self.unopened.take()
+            && self.open(&claim, terms).await?.contains(&false)
+        {
+            return Err(Fault::new(Class::Contention, "40001", "it has been applied meanwhile"));
+        }
+        Ok(())
+    }
+
+    pub async fn has_applied(&mut self, entry: Entry) -> Result<bool, Fault> {
+        self.connection.has_applied(entry).await
     }
 
     /// Keeps what has been sent, whatever [`Self::undo`] may follow.
@@ -119,20 +151,22 @@ impl Transaction {
         self.connection.watch.broken
     }
 
-    /// Commits, without the claims of `unapplied`. After an outage the result is unknown.
-    pub async fn commit(&mut self, unapplied: &[Entry]) -> Result<(), Fault> {
+    /// Commits, without the claims of `unapplied`, and returns its serial. After an outage the result is unknown.
+    pub async fn commit(&mut self, unapplied: &[Entry]) -> Result<i64, Fault> {
+        self.ensure_open().await?;
         if !unapplied.is_empty() {
             self.connection.release(unapplied).await?;
         }
         self.connection.watch.patience += SILENCE;
-        self.connection.script(COMMIT).await.map(drop)
+        self.connection.script(COMMIT).await.map(|_| self.serial)
     }
 
     /// The connection, ready for another transaction unless it is broken.
     pub async fn end(self, committed: bool) -> Connection {
         let mut connection = self.connection;
         (connection.watch.patience, connection.watch.urgent) = (SILENCE, false);
-        if !committed && !connection.watch.broken && connection.script(ROLLBACK).await.is_err() {
+        let open = !committed && self.unopened.is_none();
+        if open && !connection.watch.broken && connection.script(ROLLBACK).await.is_err() {
             connection.watch.broken = true;
         }
         connection.watch.backend = None;

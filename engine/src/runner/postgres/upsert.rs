@@ -74,6 +74,9 @@ impl Transaction {
     /// Sends the queued rows.
     pub async fn flush(&mut self) -> Result<(), Fault> {
         let rows = std::mem::take(&mut self.queued);
+        if !rows.is_empty() {
+            self.ensure_open().await?;
+        }
         for Row { shape, .. } in &rows {
             self.dirty = true;
             if !self.tables.contains_key(&shape.table) {

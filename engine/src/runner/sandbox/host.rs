@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tracing::Level;
 use wasmtime::Result;
@@ -15,6 +15,7 @@ use super::output::Output;
 use super::wasi::Wasi;
 use crate::event::{Job, Name};
 use crate::runner::contract::{Column, OnConflict, Rows, SqlError, Value, context, db};
+use crate::runner::network::{Calls, Down, Network};
 use crate::runner::postgres::{Fault, Row, Transaction};
 
 /// Of one event's upserts. It has room for a row that holds the largest body as hex.
@@ -23,6 +24,7 @@ const MOST_QUEUED_BYTES: usize = 64 << 20;
 pub struct Host {
     handler: Name,
     settings: Arc<str>,
+    network: Arc<Network>,
     wasi: Wasi,
     pub memory: MemoryLimit,
     pub output: Output,
@@ -37,7 +39,8 @@ pub struct Host {
 pub struct Call {
     pub job: Arc<Job>,
     pub started: Instant,
-    pub transaction: Box<Transaction>,
+    /// None for a handler with no database.
+    pub transaction: Option<Box<Transaction>>,
     pub trace: Trace,
 }
 
@@ -51,6 +54,8 @@ pub struct Trace {
     /// Its JSON held something that jsonb cannot.
     pub mended: bool,
     pub fault: Option<Fault>,
+    /// What its last outside call found, if that was a target that is down.
+    pub down: Option<Down>,
 }
 
 impl Host {
@@ -59,6 +64,7 @@ impl Host {
         Self {
             handler: program.handler.clone(),
             settings: program.settings.clone(),
+            network: program.network.clone(),
             wasi: Wasi::new(&output),
             memory: MemoryLimit { limit: program.memory, used: 0 },
             output,
@@ -72,26 +78,41 @@ impl Host {
         self.call.as_ref().map(|call| &*call.job)
     }
 
-    fn call(&mut self) -> Result<&mut Call> {
-        self.call
-            .as_mut()
-            .ok_or_else(|| wasmtime::format_err!("it used the database outside `handle`"))
+    pub fn open_network(&mut self, job: &Job, limit: Duration) {
+        // It takes a hash, which most handlers need not pay for.
+        let key = self.network.is_granted().then(|| job.idempotency_key());
+        self.wasi.caller.0 = Some(Calls::new(self.network.clone(), key.unwrap_or_default(), limit));
+    }
+
+    /// Why an outside call failed, if one did, and whether its target is down.
+    pub fn close_network(&mut self) -> (Option<String>, Option<Down>) {
+        self.wasi.caller.0.take().map(|calls| calls.outcome()).unwrap_or_default()
+    }
+
+    fn database(&mut self) -> Result<(&mut Transaction, &mut Trace)> {
+        match &mut self.call {
+            Some(Call { transaction: Some(transaction), trace, .. }) => Ok((transaction, trace)),
+            Some(_) => {
+                wasmtime::bail!("it used the database, and has none; set the handler's `database`")
+            }
+            None => wasmtime::bail!("it used the database outside `handle`"),
+        }
     }
 
     /// The call, ready for a statement, unless an earlier one has failed.
     fn before_sql(&mut self, params: &mut [Value]) -> Result<Result<&mut Transaction, Fault>> {
         self.in_sql.store(true, Ordering::Relaxed);
-        let Call { transaction, trace, .. } = self.call()?;
+        let (transaction, trace) = self.database()?;
         trace.ran_sql = true;
         for param in params {
             trace.mended |= param.mend();
         }
-        Ok(trace.fault.clone().map_or(Ok(&mut **transaction), Err))
+        Ok(trace.fault.clone().map_or(Ok(transaction), Err))
     }
 
     fn after_sql<T>(&mut self, result: Result<T, Fault>) -> Result<Result<T, SqlError>> {
         self.in_sql.store(false, Ordering::Relaxed);
-        let trace = &mut self.call()?.trace;
+        let (_, trace) = self.database()?;
         Ok(result.map_err(|fault| trace.fault.insert(fault).for_guest()))
     }
 }
@@ -104,7 +125,7 @@ impl db::Host for Host {
         mut values: Vec<Column>,
         conflict: OnConflict,
     ) -> Result<()> {
-        let Call { transaction, trace, .. } = self.call()?;
+        let (transaction, trace) = self.database()?;
         for column in key.iter_mut().chain(&mut values) {
             trace.mended |= column.value.mend();
         }
@@ -160,12 +181,8 @@ impl context::Host for Host {
             ("received-at", Some(job)) => Some(job.event.received_at.to_string()),
             ("occurred-at", Some(job)) => job.event.occurred_at.map(|at| at.to_string()),
             ("replay", Some(job)) => Some((job.delivery.generation > 0).to_string()),
-            ("idempotency-key", Some(job)) => Some(format!(
-                "{}-{}",
-                hex::encode(job.event.ledger_key(&self.handler)),
-                job.delivery.generation
-            )),
-            _ => None,
+            ("idempotency-key", Some(job)) => Some(job.idempotency_key()),
+            _ => name.strip_prefix("credentials:").and_then(|url| self.network.describe(url)),
         })
     }
 

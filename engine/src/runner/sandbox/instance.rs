@@ -10,7 +10,7 @@ use wasmtime::{Store, Trap, UpdateDeadline};
 use super::host::{Call, Host, Trace};
 use super::{Program, TICK};
 use crate::event::Job;
-use crate::runner::contract::{self, Outcome, Webhook};
+use crate::runner::contract::{self, Outcome, Retry, Webhook};
 use crate::runner::postgres::Transaction;
 use crate::runner::priority;
 use crate::text::{Mend, mend_json};
@@ -56,7 +56,7 @@ impl Stop {
 pub struct Ran {
     pub result: Result<Outcome, Stop>,
     pub trace: Trace,
-    pub transaction: Box<Transaction>,
+    pub transaction: Option<Box<Transaction>>,
 }
 
 impl Instance {
@@ -93,7 +93,7 @@ impl Instance {
     pub async fn handle(
         &mut self,
         job: &Arc<Job>,
-        transaction: Box<Transaction>,
+        transaction: Option<Box<Transaction>>,
         limit: Duration,
     ) -> Ran {
         let json = job.request.json(&job.event.content.json);
@@ -106,6 +106,7 @@ impl Instance {
         let trace = Trace { mended: event.json.as_deref() != json.as_deref(), ..Trace::default() };
         let host = self.store.data_mut();
         host.output.begin(job.clone());
+        host.open_network(job, limit);
         host.call = Some(Call { job: job.clone(), started: Instant::now(), transaction, trace });
 
         let timer = Timer::start(&mut self.store, limit);
@@ -114,13 +115,26 @@ impl Instance {
             .await;
 
         let host = self.store.data_mut();
+        let (problem, down) = host.close_network();
+        if let Some(problem) = problem.as_ref().filter(|_| down.is_none()) {
+            let (event_id, handler) = (job.event.id.as_str(), &*job.delivery.handler);
+            tracing::warn!(event_id, handler, reason = problem, "an outside call failed");
+        }
         let last_words = host.output.end();
         let Call { started, transaction, trace, .. } =
             host.call.take().expect("it was put there above");
-        if result.is_err() && started.elapsed() > WASTING {
+        if result.is_err() && down.is_none() && started.elapsed() > WASTING {
             priority::demote();
         }
-        Ran { result: result.map_err(|error| Stop::of(&error, last_words)), trace, transaction }
+        let mut result = result.map_err(|error| Stop::of(&error, last_words));
+        // The guest was told only a code.
+        if let Some(problem) = problem
+            && let Ok(Outcome::Retry(Retry { reason, .. }) | Outcome::Reject(reason))
+            | Err(Stop::Trap(reason)) = &mut result
+        {
+            *reason = format!("{problem}. The handler said: {reason}");
+        }
+        Ran { result, trace: Trace { down, ..trace }, transaction }
     }
 }
 

@@ -1,4 +1,5 @@
-//! The WASM sandbox. A module gets the contract's functions, clocks and randomness, and nothing else.
+//! The WASM sandbox. A module gets the contract's functions, clocks, randomness and the hosts that its
+//! handler lists, and nothing else.
 
 mod host;
 mod instance;
@@ -18,6 +19,7 @@ use host::Host;
 pub use instance::{Instance, Ran, Stop};
 
 use super::contract::{Webhook, WebhookPre};
+use super::network::Network;
 use crate::event::{Name, Version};
 
 /// How often running guests check their deadline.
@@ -42,6 +44,7 @@ pub struct Program {
     pub module: Module,
     /// A JSON object.
     pub settings: Arc<str>,
+    pub network: Arc<Network>,
     pub memory: usize,
     pub timeout: Duration,
 }

@@ -1,10 +1,11 @@
-//! WASI with nothing granted: no files, environment, sockets or HTTP. Printed text goes to the log.
+//! WASI with no files, environment or sockets. Printed text goes to the log, and HTTP through [`Calls`].
 
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
 use tokio::io::AsyncWrite;
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
@@ -15,6 +16,7 @@ use wasmtime_wasi_http::{
 };
 
 use super::output::{Output, Stream};
+use crate::runner::network::Calls;
 
 const MOST_RESOURCES: usize = 1_000;
 const MOST_RANDOM_BYTES: u64 = 1 << 20;
@@ -22,7 +24,7 @@ const MOST_RANDOM_BYTES: u64 = 1 << 20;
 pub struct Wasi {
     context: WasiCtx,
     http: WasiHttpCtx,
-    network: NoNetwork,
+    pub caller: Caller,
     table: ResourceTable,
 }
 
@@ -37,7 +39,7 @@ impl Wasi {
             .build();
         let mut table = ResourceTable::new();
         table.set_max_capacity(MOST_RESOURCES);
-        Self { context, http: WasiHttpCtx::new(), network: NoNetwork, table }
+        Self { context, http: WasiHttpCtx::new(), caller: Caller(None), table }
     }
 
     pub fn view(&mut self) -> WasiCtxView<'_> {
@@ -45,22 +47,28 @@ impl Wasi {
     }
 
     pub fn http_view(&mut self) -> WasiHttpCtxView<'_> {
-        WasiHttpCtxView { ctx: &mut self.http, hooks: &mut self.network, table: &mut self.table }
+        WasiHttpCtxView { ctx: &mut self.http, hooks: &mut self.caller, table: &mut self.table }
     }
 }
 
-struct NoNetwork;
+/// None outside `handle`.
+pub struct Caller(pub Option<Calls>);
 
 type Progress = Box<dyn Future<Output = Result<(), Error>> + Send>;
 
-impl WasiHttpHooks for NoNetwork {
+impl WasiHttpHooks for Caller {
     fn send_request(
         &mut self,
-        _: http::Request<WasiBody>,
+        request: http::Request<WasiBody>,
         _: Option<RequestOptions>,
         _: Progress,
     ) -> Box<dyn Future<Output = Result<(http::Response<WasiBody>, Progress), Error>> + Send> {
-        Box::new(async { Err(Error::HttpRequestDenied) })
+        let calls = self.0.clone();
+        Box::new(async {
+            let response = calls.ok_or(Error::HttpRequestDenied)?.send(request).await?;
+            let whole = |body| Full::new(body).map_err(|never| match never {}).boxed_unsync();
+            Ok((response.map(whole), Box::new(async { Ok(()) }) as Progress))
+        })
     }
 }
 

@@ -1,0 +1,266 @@
+//! Which of a handler's deliveries run next.
+//!
+//! One with an ordering key runs only while no lease holds that key, and after every earlier one that
+//! holds the key up. A batch runs in the order of arrival, so several of one key can share it.
+
+use std::collections::{HashMap, HashSet};
+
+use redb::ReadableTable;
+
+use super::Reader;
+use super::tables::{self, Queue};
+use crate::event::{Delivery, Event, Moment, Seq, State};
+use crate::inbox::lease::Held;
+use crate::inbox::{Ask, InboxError, Result};
+
+/// How many loners to look past for deliveries that can share a batch.
+const MOST_LONERS_PASSED: usize = 4_096;
+/// Once this many wait for their keys, they move to [`Queue::Behind`], where a claim passes all those
+/// of one key in a step.
+const MOST_IN_THE_WAY: usize = 1_024;
+/// A replay's batches are short, since live events may come to wait for their keys and rows.
+const MOST_REPLAYED: usize = 256;
+
+#[derive(Default)]
+pub struct Choice {
+    /// In the order of arrival.
+    pub chosen: Vec<Chosen>,
+    pub next_due: Option<Moment>,
+    /// The replay that they all belong to.
+    pub replay: Option<u32>,
+    pub in_the_way: Vec<Seq>,
+}
+
+pub struct Chosen {
+    pub seq: Seq,
+    pub key: Option<u64>,
+    pub event: Event,
+    pub delivery: Delivery,
+}
+
+pub fn choose(reader: &Reader, handler: &str, held: &Held, ask: Ask) -> Result<Choice> {
+    let mut chooser = Chooser::new(reader, handler, held, ask)?;
+    // Timers leave half the batch to arrivals, so that mass retries do not hold up live events.
+    let share = if ask.timers_first { ask.count.div_ceil(2) } else { ask.count / 2 };
+    chooser.take_timers(share)?;
+    chooser.take_behind()?;
+    chooser.take_arrivals()?;
+    if chooser.timers_left {
+        chooser.take_timers(ask.count)?;
+    }
+    if ask.replay {
+        chooser.take_replayed()?;
+    }
+    Ok(chooser.finish())
+}
+
+struct Chooser<'a> {
+    reader: &'a Reader,
+    handler: &'a str,
+    held: &'a Held,
+    ask: Ask,
+    /// The queues whose deliveries hold up their keys. Empty ones are left out, which is usually all.
+    holders: Vec<Queue>,
+    /// Chosen or passed.
+    seen: HashSet<Seq>,
+    /// For each key, the latest that is chosen.
+    latest: HashMap<u64, Seq>,
+    /// For each key, the earliest that must wait.
+    earliest_passed: HashMap<u64, Seq>,
+    loners_passed: usize,
+    timers_left: bool,
+    choice: Choice,
+}
+
+impl<'a> Chooser<'a> {
+    fn new(reader: &'a Reader, handler: &'a str, held: &'a Held, ask: Ask) -> Result<Self> {
+        let mut holders = Vec::new();
+        let strictly = ask.strict_order.then_some(Queue::Retrying);
+        for queue in [Queue::Behind, Queue::Interrupted].into_iter().chain(strictly) {
+            if reader.queues.range(queue.from(handler, 0, 0))?.next().is_some() {
+                holders.push(queue);
+            }
+        }
+        let (seen, latest, earliest_passed, choice) = Default::default();
+        Ok(Self {
+            reader,
+            handler,
+            held,
+            ask,
+            holders,
+            seen,
+            latest,
+            earliest_passed,
+            loners_passed: 0,
+            timers_left: false,
+            choice,
+        })
+    }
+
+    fn take_timers(&mut self, share: usize) -> Result<()> {
+        self.timers_left = false;
+        for entry in self.reader.queues.range(Queue::Timers.from(self.handler, 0, 0))? {
+            let (_, _, due, seq) = entry?.0.value();
+            let due = Moment::from_millis(due);
+            if due > self.ask.now {
+                self.look_again(due);
+                break;
+            }
+            if !self.is_free(seq) {
+                continue;
+            }
+            if self.choice.chosen.len() >= share || self.is_full() {
+                self.timers_left = true;
+                break;
+            }
+            self.offer_queued(seq)?;
+            if self.loners_passed >= MOST_LONERS_PASSED {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn take_behind(&mut self) -> Result<()> {
+        let mut from = self.holders.contains(&Queue::Behind).then_some((0, 0));
+        while let Some((key, seq)) = from {
+            let mut places =
+                self.reader.queues.range(Queue::Behind.from(self.handler, key, seq))?;
+            let Some(entry) = places.next() else { break };
+            let (_, _, key, seq) = entry?.0.value();
+            if self.must_stop() {
+                break;
+            }
+            let taken = self.is_free(seq) && self.may_run(key, seq)? && {
+                let pending = self.pending(seq)?;
+                self.offer(pending)?
+            };
+            from = if taken { Some((key, seq + 1)) } else { key.checked_add(1).zip(Some(0)) };
+        }
+        Ok(())
+    }
+
+    fn take_arrivals(&mut self) -> Result<()> {
+        for seq in self.reader.queued(Queue::Arrivals, self.handler, 0..Seq::MAX)? {
+            let seq = seq?;
+            if self.is_free(seq) {
+                if self.must_stop() {
+                    break;
+                }
+                self.offer_queued(seq)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A replay gets only the batches that nothing else wants.
+    fn take_replayed(&mut self) -> Result<()> {
+        let Some(replay) = self.reader.running_replay(self.handler)? else { return Ok(()) };
+        let wanted_by_others = !self.choice.chosen.is_empty();
+        self.ask.count = self.ask.count.min(MOST_REPLAYED);
+        for &seq in &replay.due {
+            if !self.is_free(seq) {
+                continue;
+            }
+            if wanted_by_others || self.choice.chosen.len() == self.ask.count {
+                self.look_again(self.ask.now);
+                break;
+            }
+            let Some(event) = self.reader.replayable(seq)? else { continue };
+            let delivery =
+                Delivery::replayed(event.delivery(self.handler), &replay.handler, replay.id);
+            self.offer(Chosen { seq, key: tables::ordering_key(&event), event, delivery })?;
+            self.choice.replay = Some(replay.id);
+        }
+        Ok(())
+    }
+
+    fn offer_queued(&mut self, seq: Seq) -> Result<()> {
+        let pending = self.pending(seq)?;
+        let keyed = pending.key.is_some();
+        if !self.offer(pending)? && keyed {
+            self.choice.in_the_way.push(seq);
+        }
+        Ok(())
+    }
+
+    fn pending(&self, seq: Seq) -> Result<Chosen> {
+        let event = self.reader.event(seq)?;
+        let delivery = event.delivery(self.handler).ok_or(InboxError::Damaged("queue"))?.clone();
+        Ok(Chosen { seq, key: tables::ordering_key(&event), event, delivery })
+    }
+
+    /// Takes it if it can run now. Whatever keeps it from running wakes the handler when it ends.
+    fn offer(&mut self, it: Chosen) -> Result<bool> {
+        self.seen.insert(it.seq);
+        let mut taken = it.key.map_or(Ok(true), |key| self.may_run(key, it.seq))?;
+        if taken && matches!(&it.delivery.state, State::Pending(pending) if pending.alone) {
+            taken = self.ask.loner && self.choice.chosen.is_empty();
+            self.loners_passed += usize::from(!taken);
+            if taken {
+                self.ask.count = 1;
+            } else if self.ask.loner {
+                self.look_again(self.ask.now);
+            }
+        }
+        if let Some(key) = it.key {
+            if taken {
+                self.latest.entry(key).and_modify(|seq| *seq = it.seq.max(*seq)).or_insert(it.seq);
+            } else {
+                let earliest = self.earliest_passed.entry(key).or_insert(it.seq);
+                *earliest = it.seq.min(*earliest);
+            }
+        }
+        self.choice.chosen.extend(taken.then_some(it));
+        Ok(taken)
+    }
+
+    fn may_run(&self, key: u64, seq: Seq) -> Result<bool> {
+        if self.held.has_key(key)
+            || self.earliest_passed.get(&key).is_some_and(|&first| first < seq)
+        {
+            return Ok(false);
+        }
+        // Nothing before the latest chosen is in the way, or it would not have been chosen.
+        let from = self.latest.get(&key).map_or(0, |latest| latest + 1).min(seq);
+        for queue in &self.holders {
+            let earlier = queue.place(self.handler, key, from)..queue.place(self.handler, key, seq);
+            if self.reader.queues.range(earlier)?.next().is_some() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn is_free(&self, seq: Seq) -> bool {
+        !self.held.has(seq) && !self.seen.contains(&seq)
+    }
+
+    fn is_full(&self) -> bool {
+        self.choice.chosen.len() >= self.ask.count
+            || self.choice.in_the_way.len() >= MOST_IN_THE_WAY
+    }
+
+    /// For when there is more to look at.
+    fn must_stop(&mut self) -> bool {
+        if self.is_full() {
+            self.look_again(self.ask.now);
+        }
+        self.is_full()
+    }
+
+    fn look_again(&mut self, at: Moment) {
+        self.choice.next_due = Some(self.choice.next_due.map_or(at, |due| due.min(at)));
+    }
+
+    fn finish(mut self) -> Choice {
+        if self.timers_left {
+            self.look_again(self.ask.now);
+        }
+        if self.choice.in_the_way.len() < MOST_IN_THE_WAY {
+            self.choice.in_the_way.clear();
+        }
+        self.choice.chosen.sort_unstable_by_key(|it| it.seq);
+        self.choice
+    }
+}
