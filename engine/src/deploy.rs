@@ -10,7 +10,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
@@ -111,6 +111,35 @@ impl Deployments {
             candidate.context("the module was refused, and the old one keeps serving"),
         )
         .await
+    }
+
+    /// Makes an earlier module live again: the one whose version starts with `to`, or else the previous.
+    pub async fn roll_back(&self, name: &str, to: Option<&str>) -> anyhow::Result<Version> {
+        let _changing = self.changing.lock().await;
+        let handler = self.config.load().handler(name)?;
+        let record = self.inbox.handlers().await?.remove(name).unwrap_or_default();
+        let see = format!("see `hookmoor handler list {name}`");
+        let version = match to.map(str::to_lowercase) {
+            None => record
+                .previous_version()
+                .with_context(|| format!("`{name}` has no earlier version; {see}"))?,
+            Some(start) => {
+                let versions = record.deploys.iter().map(|deploy| deploy.version);
+                let mut found = versions.filter(|version| version.to_string().starts_with(&start));
+                let version = found
+                    .next()
+                    .with_context(|| format!("`{name}` has no version {start}; {see}"))?;
+                ensure!(
+                    found.all(|other| other == version),
+                    "several versions start with {start}; give more digits"
+                );
+                version
+            }
+        };
+        let wasm = self.inbox.module(version).await?.into();
+        let candidate = self.fit(&handler, wasm, Some(Origin::Rollback)).await;
+        let refusal = || format!("version {version} was refused, and the live one keeps serving");
+        self.conclude(&handler.name, candidate.with_context(refusal)).await
     }
 
     /// Deploys modules whose files change. It polls, which also sees renames, symlinks and network mounts.

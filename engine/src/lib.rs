@@ -25,6 +25,7 @@ mod ingress;
 mod private_postgres;
 mod providers;
 mod rejections;
+mod replay;
 mod runner;
 mod scheduler;
 mod server;

@@ -20,6 +20,7 @@ use crate::dead_letter::DeadLetter;
 use crate::deploy::Deployments;
 use crate::inbox::Inbox;
 use crate::ingress::{self, HttpIngress, Identity};
+use crate::replay::Replayer;
 use crate::runner::{Runner, Sandbox};
 use crate::scheduler::{self, Scheduler};
 use crate::supervisor::{Supervised, Supervisor};
@@ -63,7 +64,7 @@ pub async fn run(file: ConfigFile) -> anyhow::Result<()> {
         _ = interrupt.recv() => Ok(()),
         actor = engine.supervisor.given_up() => Err(anyhow!("{actor} keeps failing, so hookmoor is exiting; its log has the cause")),
         failed = modules => failed,
-        _ = async { tokio::join!(reloads, metrics, admin.upkeep.run(), admin.keep_watch()) } => Ok(()),
+        _ = async { tokio::join!(reloads, metrics, admin.replayer.run(), admin.upkeep.run(), admin.keep_watch()) } => Ok(()),
     };
     let drained = engine.drain().await;
     ended.and(drained)
@@ -101,6 +102,7 @@ impl Engine {
             outages: Arc::default(),
             rejections: Arc::default(),
             watch: Arc::default(),
+            replayer: Replayer::new(config.clone(), inbox.clone()),
             sweeper: Arc::default(),
             upkeep: Arc::new(Upkeep::new(config.clone(), inbox.clone())),
             file,

@@ -38,6 +38,7 @@ use crate::dead_letter::DeadLetter;
 use crate::deploy::Deployments;
 use crate::inbox::{Inbox, InboxError};
 use crate::rejections::Rejections;
+use crate::replay::Replayer;
 use crate::scheduler::Outages;
 use crate::supervisor::Supervised;
 use crate::sweep::Sweeper;
@@ -57,6 +58,7 @@ pub struct Admin {
     pub outages: Arc<Outages>,
     pub rejections: Arc<Rejections>,
     pub series: Arc<Series>,
+    pub replayer: Replayer,
     pub sweeper: Arc<Sweeper>,
     pub upkeep: Arc<Upkeep>,
     pub watch: Arc<watch::Watch>,

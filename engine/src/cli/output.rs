@@ -59,9 +59,13 @@ impl Output {
             .with_finish(ProgressFinish::AndClear)
     }
 
-    /// Asks only a person at a terminal.
+    /// Only a person at a terminal is asked.
+    pub fn would_ask(self) -> bool {
+        !self.yes && io::stdin().is_terminal()
+    }
+
     pub fn confirm(self, question: impl Display) -> anyhow::Result<()> {
-        if self.yes || !io::stdin().is_terminal() {
+        if !self.would_ask() {
             return Ok(());
         }
         eprint!("{question} [y/N] ");

@@ -19,6 +19,8 @@ type Leased = (Seq, Option<u64>);
 pub(super) struct Held {
     seqs: HashSet<Seq>,
     keys: HashMap<u64, usize>,
+    /// One for each lease of a replay's deliveries.
+    replays: Vec<u32>,
 }
 
 impl Held {
@@ -61,21 +63,27 @@ impl Leases {
     pub fn take<T, E>(
         self: &Arc<Self>,
         handler: Name,
-        choose: impl FnOnce(&Held) -> Result<(Vec<Leased>, T), E>,
+        choose: impl FnOnce(&Held) -> Result<(Vec<Leased>, Option<u32>, T), E>,
     ) -> Result<(Lease, T), E> {
         let held = self.held.lock().entry(handler.clone()).or_default().clone();
         let mut locked = held.lock();
-        let (leased, rest) = choose(&locked)?;
+        let (leased, replay, rest) = choose(&locked)?;
+        locked.replays.extend(replay);
         for &it in &leased {
             locked.add(it);
         }
         drop(locked);
-        Ok((Lease { handler, replay: None, leased, held, leases: self.clone() }, rest))
+        Ok((Lease { handler, replay, leased, held, leases: self.clone() }, rest))
     }
 
     pub fn any_held(&self, handler: &str) -> bool {
         let held = self.held.lock().get(handler).cloned();
         held.is_some_and(|held| !held.lock().seqs.is_empty())
+    }
+
+    pub fn any_of_replay(&self, handler: &str, replay: u32) -> bool {
+        let held = self.held.lock().get(handler).cloned();
+        held.is_some_and(|held| held.lock().replays.contains(&replay))
     }
 
     pub fn wake(&self, handlers: impl IntoIterator<Item = Name>) {
@@ -120,6 +128,10 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
+        if let Some(replay) = self.replay {
+            let replays = &mut self.held.lock().replays;
+            replays.iter().position(|&other| other == replay).map(|at| replays.swap_remove(at));
+        }
         if self.truncate(0) {
             self.leases.wake([self.handler.clone()]);
         }

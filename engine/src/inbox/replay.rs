@@ -4,6 +4,8 @@
 //! nothing to undo. Each runs under the replay's generation, which the ledger admits once.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +22,7 @@ pub struct Replay {
     pub rate: Option<Rate>,
     pub started_at: Moment,
     /// The events that it has yet to look at.
-    pub ahead: std::ops::Range<Seq>,
+    pub ahead: Range<Seq>,
     /// Those that it has chosen, and that have not run.
     pub due: BTreeSet<Seq>,
     /// What was counted at its start.
@@ -32,6 +34,29 @@ pub struct Replay {
 }
 
 impl Replay {
+    /// The inbox gives it its id.
+    pub fn new(
+        handler: Name,
+        scope: Scope,
+        rate: Option<Rate>,
+        ahead: Range<Seq>,
+        total: u64,
+    ) -> Self {
+        Self {
+            id: 0,
+            handler,
+            scope,
+            rate,
+            started_at: Moment::now(),
+            ahead,
+            due: BTreeSet::new(),
+            total,
+            ran: 0,
+            failed: 0,
+            state: ReplayState::Running,
+        }
+    }
+
     pub fn left(&self) -> u64 {
         match self.state {
             // Its count can fall short, since deliveries that were pending then may have ended.
@@ -90,13 +115,26 @@ impl Inbox {
         self.write(move |writer| writer.cancel_replay(&handler, id)).await
     }
 
+    /// Returns once none of a cancelled replay's deliveries is running.
+    pub async fn until_replay_is_still(&self, replay: &Replay) {
+        while self.leases.any_of_replay(&replay.handler, replay.id) {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    }
+
+    /// Whether retention or an erasure has removed the next event that it waits for.
+    pub async fn is_overtaken(&self, replay: &Replay) -> Result<bool> {
+        let Some(&first) = replay.due.first() else { return Ok(false) };
+        self.read(move |reader| Ok(reader.replayable(first)?.is_none())).await
+    }
+
     /// Every event that is stored now lies in this range.
-    pub async fn span(&self) -> Result<std::ops::Range<Seq>> {
+    pub async fn span(&self) -> Result<Range<Seq>> {
         self.read(Reader::span).await
     }
 
     /// A page of the events in a range, oldest first.
-    pub async fn events_in(&self, range: std::ops::Range<Seq>) -> Result<Vec<(Seq, Event)>> {
+    pub async fn events_in(&self, range: Range<Seq>) -> Result<Vec<(Seq, Event)>> {
         self.read(|reader| reader.events_in(range)).await
     }
 }

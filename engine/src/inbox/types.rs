@@ -98,6 +98,22 @@ pub struct HandlerRecord {
     pub configured: Option<Version>,
 }
 
+impl HandlerRecord {
+    /// What a rollback brings back. Rollbacks undo deploys, so two in a row go two back.
+    pub fn previous_version(&self) -> Option<Version> {
+        let mut stack: Vec<Version> = Vec::new();
+        for deploy in &self.deploys {
+            match stack.iter().rposition(|&version| version == deploy.version) {
+                Some(at) if deploy.origin == Origin::Rollback || at + 1 == stack.len() => {
+                    stack.truncate(at + 1)
+                }
+                _ => stack.push(deploy.version),
+            }
+        }
+        stack.into_iter().nth_back(1)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Deploy {
     pub version: Version,
@@ -128,6 +144,7 @@ pub struct Summary {
 
 #[derive(Debug, Default)]
 pub struct Backlog {
+    /// Its `pending` includes what replays have left.
     pub record: HandlerRecord,
     /// When the oldest pending event arrived.
     pub oldest: Option<Moment>,

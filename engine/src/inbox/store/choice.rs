@@ -155,7 +155,9 @@ impl<'a> Chooser<'a> {
 
     /// A replay gets only the batches that nothing else wants.
     fn take_replayed(&mut self) -> Result<()> {
-        let Some(replay) = self.reader.running_replay(self.handler)? else { return Ok(()) };
+        let Some(replay) = self.reader.running_replays(self.handler)?.next().transpose()? else {
+            return Ok(());
+        };
         let wanted_by_others = !self.choice.chosen.is_empty();
         self.ask.count = self.ask.count.min(MOST_REPLAYED);
         for &seq in &replay.due {

@@ -30,10 +30,9 @@ impl Store {
                     choose(&reader, handler, held, ask)?
                 };
                 let leased = choice.chosen.iter().map(|it| (it.seq, it.key)).collect();
-                Ok::<_, InboxError>((leased, (reader, choice, record)))
+                Ok::<_, InboxError>((leased, choice.replay, (reader, choice, record)))
             })?;
-            let Choice { chosen, mut next_due, replay, in_the_way } = choice;
-            lease.replay = replay;
+            let Choice { chosen, mut next_due, in_the_way, .. } = choice;
             let jobs = load(&reader, chosen, ask.bytes)?;
             if lease.truncate(jobs.len()) {
                 next_due = Some(ask.now);

@@ -104,7 +104,9 @@ impl Reader {
         })
     }
 
-    fn backlog(&self, handler: &str, record: HandlerRecord) -> Result<Backlog> {
+    fn backlog(&self, handler: &str, mut record: HandlerRecord) -> Result<Backlog> {
+        record.pending +=
+            self.running_replays(handler)?.map(|it| Ok(it?.left())).sum::<Result<u64>>()?;
         let first = |queue| self.queued(queue, handler, 0..Seq::MAX)?.next().transpose();
         let oldest = first(Queue::Arrivals)?.into_iter().chain(first(Queue::Delayed)?).min();
         let oldest = oldest.map(|seq| self.event(seq)).transpose()?.map(|event| event.received_at);

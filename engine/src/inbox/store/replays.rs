@@ -22,19 +22,17 @@ impl Reader {
         all(&self.transaction.open_table(REPLAYS)?)
     }
 
-    pub(super) fn running_replay(&self, handler: &str) -> Result<Option<Replay>> {
-        for entry in
-            self.transaction.open_table(REPLAYS)?.range((handler, 0)..=(handler, u32::MAX))?
-        {
-            let replay: Replay = decode("replay", entry?.1.value())?;
-            if replay.state == ReplayState::Running {
-                return Ok(Some(replay));
-            }
-        }
-        Ok(None)
+    pub(super) fn running_replays(
+        &self,
+        handler: &str,
+    ) -> Result<impl Iterator<Item = Result<Replay>>> {
+        let table = self.transaction.open_table(REPLAYS)?;
+        let replays = table.range_owned((handler, 0)..=(handler, u32::MAX))?;
+        let replays = replays.map(|entry| decode::<Replay>("replay", entry?.1.value()));
+        Ok(replays.filter(|it| !it.as_ref().is_ok_and(|it| it.state != ReplayState::Running)))
     }
 
-    pub(super) fn replayable(&self, seq: Seq) -> Result<Option<Event>> {
+    pub fn replayable(&self, seq: Seq) -> Result<Option<Event>> {
         replayable(&self.events, seq)
     }
 
