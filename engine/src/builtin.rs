@@ -8,7 +8,9 @@ pub const DEMO: &[u8] = include_bytes!("../builtin/demo.wasm");
 
 /// By what follows `builtin:` in the config.
 pub const MODULES: &[(&str, &[u8])] = &[
+    ("forward", include_bytes!("../builtin/forward.wasm")),
     ("github", include_bytes!("../builtin/github.wasm")),
     ("sql", include_bytes!("../builtin/sql.wasm")),
     ("stripe", STRIPE),
+    ("table", include_bytes!("../builtin/table.wasm")),
 ];

@@ -107,10 +107,11 @@ impl Ending {
     /// Adds Postgres's words to the handler's, or puts them in place of a bare echo of the error.
     pub(super) fn explained_by(mut self, fault: &Fault) -> Self {
         if let Self::Failed { reason, .. } | Self::Rejected(reason) = &mut self {
-            *reason = if reason.contains(&fault.code) {
-                fault.to_string()
+            let (message, trace) = reason.split_at(reason.find('\n').unwrap_or(reason.len()));
+            *reason = if message.contains(&fault.code) {
+                format!("{fault}{trace}")
             } else {
-                format!("{reason}: {fault}")
+                format!("{message}: {fault}{trace}")
             };
         }
         self

@@ -22,6 +22,7 @@
 mod event;
 #[doc(hidden)]
 pub mod glue;
+pub mod http;
 pub mod log;
 mod outcome;
 mod transaction;

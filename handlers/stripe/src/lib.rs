@@ -1,5 +1,6 @@
 //! `builtin:stripe`: payments, failed payments and subscriptions, into the tables of `schema.sql`.
 
+mod api;
 mod payments;
 mod subscriptions;
 
@@ -17,12 +18,8 @@ struct Data<T> {
     object: T,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct NoSettings {}
-
 fn check() -> Result<(), Failure> {
-    hookmoor_sdk::settings().map(|NoSettings {}| ())
+    api::address().map(drop)
 }
 
 #[handler(check = check)]

@@ -9,7 +9,7 @@ use std::hint::black_box;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use hookmoor_sdk::{Event, Failure, Outcome, Transaction, Value, handler, log};
+use hookmoor_sdk::{Event, Failure, Outcome, Transaction, Value, handler, http, log};
 use serde::Deserialize;
 
 /// Lets a test make another version of the module by changing one byte.
@@ -39,6 +39,10 @@ enum Step {
         values: Columns,
         conflict: Conflict,
     },
+    /// Makes a call, and stores the status and the body in the table `seen`.
+    Call(String, String),
+    /// Makes a GET that must succeed.
+    Get(String),
     Skip(String),
     Retry(String),
     RetryAfter(u64),
@@ -132,6 +136,12 @@ fn follow_script(event: Event, tx: &Transaction) -> Result<Outcome, Failure> {
             Step::Upsert { table, key, values, conflict } => {
                 upsert(tx, &event, &table, key, values, conflict);
             }
+            Step::Call(method, url) => {
+                let answer = http::request(&method, &url).header("authorization", "mine").send()?;
+                let seen = format!("{} {}", answer.status, String::from_utf8_lossy(&answer.body));
+                tx.upsert("seen").set("id", &event.id).set("value", seen).keep();
+            }
+            Step::Get(url) => drop(http::get(&url).send()?.success()?),
             Step::Skip(reason) => return Ok(Outcome::skip(reason)),
             Step::Retry(reason) => return Err(Failure::retry(reason)),
             Step::RetryAfter(seconds) => {
