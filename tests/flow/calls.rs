@@ -187,7 +187,7 @@ fn bad_hosts_and_credentials_are_refused_at_load() {
         let error =
             Project::new("postgres://127.0.0.1:1/none", &guest_with(keys)).cli_error(&["serve"]);
         assert_contains(&error, advice);
-        assert!(error.contains("hookmoor.toml:") && !error.contains("hunter22"), "{error}");
+        assert!(error.contains("hookmoor.toml, line") && !error.contains("hunter22"), "{error}");
     }
 }
 

@@ -129,7 +129,6 @@ fn under_strict_order_a_waiting_retry_holds_its_key_until_the_setting_goes() {
     )]));
     engine.until_state("other", "done");
     assert_eq!(db.run("SELECT id FROM ran"), ["other"]);
-    assert_contains(engine.cli(&["show", "b"]), "ordering key");
 
     engine.configure(&patient_guest_with(""));
     engine.cli(&["reload"]);

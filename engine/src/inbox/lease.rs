@@ -32,6 +32,10 @@ impl Held {
         self.keys.contains_key(&key)
     }
 
+    pub fn has_replay(&self, replay: u32) -> bool {
+        self.replays.contains(&replay)
+    }
+
     fn add(&mut self, (seq, key): Leased) {
         self.seqs.insert(seq);
         if let Some(key) = key {
@@ -65,7 +69,7 @@ impl Leases {
         handler: Name,
         choose: impl FnOnce(&Held) -> Result<(Vec<Leased>, Option<u32>, T), E>,
     ) -> Result<(Lease, T), E> {
-        let held = self.held.lock().entry(handler.clone()).or_default().clone();
+        let held = self.held_by(&handler);
         let mut locked = held.lock();
         let (leased, replay, rest) = choose(&locked)?;
         locked.replays.extend(replay);
@@ -76,14 +80,13 @@ impl Leases {
         Ok((Lease { handler, replay, leased, held, leases: self.clone() }, rest))
     }
 
+    pub fn held_by(&self, handler: &Name) -> Arc<Mutex<Held>> {
+        self.held.lock().entry(handler.clone()).or_default().clone()
+    }
+
     pub fn any_held(&self, handler: &str) -> bool {
         let held = self.held.lock().get(handler).cloned();
         held.is_some_and(|held| !held.lock().seqs.is_empty())
-    }
-
-    pub fn any_of_replay(&self, handler: &str, replay: u32) -> bool {
-        let held = self.held.lock().get(handler).cloned();
-        held.is_some_and(|held| held.lock().replays.contains(&replay))
     }
 
     pub fn wake(&self, handlers: impl IntoIterator<Item = Name>) {

@@ -104,6 +104,18 @@ impl Inbox {
         Ok(claim)
     }
 
+    /// Whether a pending delivery waits for an earlier one with its ordering key.
+    pub async fn waits_for_key(
+        &self,
+        handler: Name,
+        seq: Seq,
+        key: String,
+        strict: bool,
+    ) -> Result<bool> {
+        let (store, leases) = (self.store.clone(), self.leases.clone());
+        blocking(move || store.waits_for_key(&leases, &handler, seq, &key, strict)).await
+    }
+
     /// Records what became of leased deliveries, and ends the lease. Any left out run again.
     pub fn settle(
         &self,

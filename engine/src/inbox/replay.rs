@@ -117,7 +117,7 @@ impl Inbox {
 
     /// Returns once none of a cancelled replay's deliveries is running.
     pub async fn until_replay_is_still(&self, replay: &Replay) {
-        while self.leases.any_of_replay(&replay.handler, replay.id) {
+        while self.leases.held_by(&replay.handler).lock().has_replay(replay.id) {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     }

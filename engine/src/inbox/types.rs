@@ -51,7 +51,7 @@ pub enum Admission {
 }
 
 /// The bounds of a claim.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Ask {
     pub now: Moment,
     pub count: usize,

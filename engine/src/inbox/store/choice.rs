@@ -17,7 +17,7 @@ use crate::inbox::{Ask, InboxError, Result};
 const MOST_LONERS_PASSED: usize = 4_096;
 /// Once this many wait for their keys, they move to [`Queue::Behind`], where a claim passes all those
 /// of one key in a step.
-const MOST_IN_THE_WAY: usize = 1_024;
+const MOST_IN_THE_WAY: usize = if cfg!(test) { 8 } else { 1_024 };
 /// A replay's batches are short, since live events may come to wait for their keys and rows.
 const MOST_REPLAYED: usize = 256;
 
@@ -51,7 +51,7 @@ pub fn choose(reader: &Reader, handler: &str, held: &Held, ask: Ask) -> Result<C
     if ask.replay {
         chooser.take_replayed()?;
     }
-    Ok(chooser.finish())
+    chooser.finish()
 }
 
 struct Chooser<'a> {
@@ -255,14 +255,33 @@ impl<'a> Chooser<'a> {
         self.choice.next_due = Some(self.choice.next_due.map_or(at, |due| due.min(at)));
     }
 
-    fn finish(mut self) -> Choice {
+    fn finish(mut self) -> Result<Choice> {
         if self.timers_left {
             self.look_again(self.ask.now);
         }
         if self.choice.in_the_way.len() < MOST_IN_THE_WAY {
             self.choice.in_the_way.clear();
         }
+        // Those that they wait for move too, or one whose run came to nothing would be overtaken.
+        let last = self.choice.in_the_way.iter().copied().max().unwrap_or(0);
+        for seq in self.reader.queued(Queue::Arrivals, self.handler, 0..last)? {
+            let Chosen { seq, key, .. } = self.pending(seq?)?;
+            let first_passed = key.and_then(|key| self.earliest_passed.get(&key));
+            self.choice.in_the_way.extend(first_passed.filter(|&&first| seq < first).map(|_| seq));
+        }
         self.choice.chosen.sort_unstable_by_key(|it| it.seq);
-        self.choice
+        Ok(self.choice)
     }
+}
+
+/// Whether an earlier delivery with its ordering key is running, or keeps a delivery waiting.
+pub fn waits_for_key(
+    reader: &Reader,
+    handler: &str,
+    held: &Held,
+    (seq, key): (Seq, u64),
+    strict_order: bool,
+) -> Result<bool> {
+    let ask = Ask { strict_order, ..Ask::default() };
+    Ok(!held.has(seq) && !Chooser::new(reader, handler, held, ask)?.may_run(key, seq)?)
 }

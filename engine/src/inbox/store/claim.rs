@@ -2,13 +2,26 @@
 
 use std::sync::Arc;
 
-use super::choice::{Choice, Chosen, choose};
+use super::choice::{Choice, Chosen, choose, waits_for_key};
+use super::tables::hash;
 use super::{Reader, Store};
 use crate::event::{Job, Name, Request, Seq};
 use crate::inbox::lease::Leases;
 use crate::inbox::{Ask, Claim, InboxError, Result};
 
 impl Store {
+    pub fn waits_for_key(
+        &self,
+        leases: &Leases,
+        handler: &Name,
+        seq: Seq,
+        key: &str,
+        strict: bool,
+    ) -> Result<bool> {
+        let held = leases.held_by(handler);
+        self.read(|reader| waits_for_key(reader, handler, &held.lock(), (seq, hash(key)), strict))
+    }
+
     /// Beside the claim, the deliveries that should step out of later claims' way.
     pub fn claim(
         &self,

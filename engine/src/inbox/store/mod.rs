@@ -6,6 +6,8 @@ mod index;
 mod journal;
 mod keys;
 mod migrate;
+#[cfg(test)]
+mod order_tests;
 mod read;
 mod replays;
 mod requeue;
