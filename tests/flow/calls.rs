@@ -28,7 +28,7 @@ fn a_refused_call_names_the_line_that_would_allow_it() {
     engine.until_state("evt_1", "dead");
     assert!(api.asked().is_empty());
 
-    let line = format!("allow_hosts = [\"{}\"]", api.address);
+    let line = format!("allow_hosts = [\"{}\"]", api.url());
     assert_contains(engine.last_reason("evt_1"), &format!("`{line}` under [handlers.guest]"));
     engine.configure(&guest_with(&line));
     engine.cli(&["reload"]);
@@ -76,7 +76,7 @@ fn redirects_stay_among_listed_hosts_and_credentials_stay_with_the_first() {
     assert!(unlisted.asked().is_empty());
     assert_contains(
         engine.last_reason("unlisted"),
-        &format!("a call to {} was refused", unlisted.address),
+        &format!("a call to {} was refused", unlisted.url()),
     );
     assert_contains(engine.last_reason("loop"), "redirected over 5 times");
     assert!(!engine.log().contains(TOKEN));

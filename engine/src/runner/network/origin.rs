@@ -71,7 +71,7 @@ impl TryFrom<String> for Origin {
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scheme = if self.plain && !self.is_loopback() { "http://" } else { "" };
+        let scheme = if self.plain { "http://" } else { "" };
         write!(f, "{scheme}{}{}", if self.subdomains { "*." } else { "" }, self.host)?;
         self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
     }
