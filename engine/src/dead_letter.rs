@@ -1,13 +1,13 @@
-//! `DeadLetter`: reports deliveries that have died, and gives them another chance on request.
+//! `DeadLetter`: reports deliveries that have died, and retries or dismisses them on request.
 //!
 //! Dead is a state in the inbox, so nothing here needs recovering.
 
 use actix::{Actor, Context, Handler, Message};
 use tokio::sync::oneshot;
 
-use crate::event::{Delivery, Event, Name};
+use crate::event::{Delivery, Event};
 use crate::faults;
-use crate::inbox::{self, Inbox, InboxError, Selection};
+use crate::inbox::{self, Inbox, InboxError, Remedy, Selection};
 use crate::supervisor::Supervised;
 
 pub struct DeadLetter {
@@ -42,43 +42,32 @@ impl Handler<Died> for DeadLetter {
 }
 
 impl Supervised<DeadLetter> {
-    /// Requeues the dead deliveries of one event or of all, for one handler or for all.
-    pub async fn retry(&self, id: Option<String>, handler: Option<Name>) -> inbox::Result<u64> {
+    /// Retries or dismisses, and returns how many. It runs to its end even if the caller goes away.
+    pub async fn mend(&self, selection: Selection) -> inbox::Result<u64> {
         let (reply, count) = oneshot::channel();
-        self.tell(Retry { id, handler, reply });
+        self.tell(Mend { selection, reply });
         count.await.map_err(|_| InboxError::NotWritten)?
     }
 }
 
 #[derive(Message)]
 #[rtype(result = "()")]
-struct Retry {
-    id: Option<String>,
-    handler: Option<Name>,
+struct Mend {
+    selection: Selection,
     reply: oneshot::Sender<inbox::Result<u64>>,
 }
 
-impl Handler<Retry> for DeadLetter {
+impl Handler<Mend> for DeadLetter {
     type Result = ();
 
-    fn handle(&mut self, Retry { id, handler, reply }: Retry, _: &mut Context<Self>) {
-        let inbox = self.inbox.clone();
-        actix::spawn(async move { drop(reply.send(retry(&inbox, id, handler).await)) });
+    fn handle(&mut self, Mend { selection, reply }: Mend, _: &mut Context<Self>) {
+        let (inbox, remedy) = (self.inbox.clone(), selection.remedy);
+        actix::spawn(async move {
+            let mended = inbox.mend(selection).await.inspect(|deliveries| match remedy {
+                Remedy::Retry(_) => tracing::info!(deliveries, "dead deliveries were queued again"),
+                Remedy::Dismiss => tracing::info!(deliveries, "dead deliveries were dismissed"),
+            });
+            drop(reply.send(mended));
+        });
     }
-}
-
-async fn retry(inbox: &Inbox, id: Option<String>, handler: Option<Name>) -> inbox::Result<u64> {
-    let selections = match (id.clone(), handler) {
-        (Some(id), handler) => vec![Selection::DeadOf { id, handler }],
-        (None, Some(handler)) => vec![Selection::Dead { handler }],
-        (None, None) => {
-            inbox.handlers().await?.into_keys().map(|handler| Selection::Dead { handler }).collect()
-        }
-    };
-    let mut deliveries = 0;
-    for selection in selections {
-        deliveries += inbox.requeue(selection).await?;
-    }
-    tracing::info!(event_id = id, deliveries, "dead deliveries were queued again");
-    Ok(deliveries)
 }

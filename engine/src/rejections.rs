@@ -9,17 +9,20 @@ use serde::{Deserialize, Serialize};
 use crate::event::{Moment, Name};
 
 /// For each source, so that a scanner's flood does not push out the refusals that matter.
-const KEPT: usize = 200;
+const KEPT: usize = 5_000;
+const LISTED: usize = 200;
 const LOGGED_EACH_SECOND: u32 = 100;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Rejection {
     pub at: Moment,
+    #[schema(value_type = Option<String>)]
     pub source: Option<Name>,
     pub status: u16,
     pub reason: String,
     /// The cause and the remedy. The sender is never told.
     pub detail: String,
+    #[schema(value_type = Option<String>)]
     pub peer: Option<IpAddr>,
     /// Only where it led to no source. It may hold a token, so it is not logged.
     pub path: Option<String>,
@@ -39,7 +42,7 @@ struct State {
 
 impl Rejections {
     pub fn record(&self, rejection: Rejection) {
-        let Rejection { at, source, status, reason, detail, peer, .. } = &rejection;
+        let Rejection { at, source, status, reason, detail, peer, ids, .. } = &rejection;
         let source = source.as_deref();
         metrics::counter!("webhooks_rejected_total", "source" => source.unwrap_or("").to_owned(), "reason" => reason.clone())
             .increment(1);
@@ -50,6 +53,7 @@ impl Rejections {
         state.second = second;
         if state.this_second <= LOGGED_EACH_SECOND {
             tracing::warn!(
+                claimed_id = ids.first(),
                 source,
                 status,
                 reason,
@@ -69,7 +73,19 @@ impl Rejections {
 
     /// Newest first.
     pub fn latest(&self) -> Vec<Rejection> {
-        let mut all: Vec<_> = self.0.lock().latest.values().flatten().cloned().collect();
+        self.newest(|_| true)
+    }
+
+    /// Those that claimed to hold an event, newest first.
+    pub fn claiming(&self, id: &str) -> Vec<Rejection> {
+        self.newest(|rejection| rejection.ids.iter().any(|claimed| claimed == id))
+    }
+
+    fn newest(&self, wanted: impl Fn(&&Rejection) -> bool) -> Vec<Rejection> {
+        let state = self.0.lock();
+        let all = state.latest.values().flat_map(|kept| kept.iter().filter(&wanted).take(LISTED));
+        let mut all: Vec<_> = all.cloned().collect();
+        drop(state);
         all.sort_by_key(|rejection| std::cmp::Reverse(rejection.at));
         all
     }

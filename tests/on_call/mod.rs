@@ -1,1 +1,9 @@
 //! What an operator asks, through the CLI, the API and the dashboard.
+
+mod access;
+mod answers;
+mod dead_letters;
+mod listening;
+mod search;
+mod soak;
+mod support;

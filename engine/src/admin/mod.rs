@@ -1,12 +1,16 @@
-//! The admin port. `/metrics`, `/healthz` and `/readyz` are open, and `/api` needs the token, even on
+//! The admin port. `/metrics`, `/healthz` and `/readyz` are open, and `/api` needs a token, even on
 //! loopback: any local program, or a web page, can reach that.
 
+mod access;
 pub mod api;
 mod client;
+mod dashboard;
 pub mod handlers;
 mod lines;
 mod look;
+mod mend;
 mod metrics;
+mod openapi;
 mod repair;
 pub mod replays;
 pub mod sweep;
@@ -19,21 +23,18 @@ use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
 
-use actix_web::body::MessageBody;
-use actix_web::dev::{Server, ServiceRequest, ServiceResponse};
+use actix_web::dev::Server;
 use actix_web::http::StatusCode;
-use actix_web::http::header::AUTHORIZATION;
-use actix_web::middleware::{Next, from_fn};
-use actix_web::web::{self, Data, get, post, put};
-use actix_web::{App, HttpResponse, HttpServer, ResponseError};
-use subtle::ConstantTimeEq;
+use actix_web::middleware::from_fn;
+use actix_web::web::{self, Data};
+use actix_web::{App, HttpResponse, HttpServer, ResponseError, get};
 use utoipa_actix_web::AppExt;
 
+pub use access::token;
 pub use client::Client;
 pub use when::parse_time;
 
 use crate::config::{ConfigFile, LiveConfig};
-use crate::data_dir::{self, DataDir};
 use crate::dead_letter::DeadLetter;
 use crate::deploy::Deployments;
 use crate::inbox::{Inbox, InboxError};
@@ -49,7 +50,7 @@ const LARGEST_MODULE: usize = 128 << 20;
 
 /// Everything that an operator can look at or act on.
 pub struct Admin {
-    pub token: String,
+    pub token: access::Tokens,
     pub file: ConfigFile,
     pub config: LiveConfig,
     pub inbox: Inbox,
@@ -64,74 +65,63 @@ pub struct Admin {
     pub watch: Arc<watch::Watch>,
 }
 
-/// The token in the data folder, which the first start writes.
-pub fn token(data_dir: &DataDir) -> io::Result<String> {
-    let path = data_dir.admin_token();
-    if !std::fs::read_to_string(&path).is_ok_and(|token| !token.trim().is_empty()) {
-        data_dir::write_private(&path, data_dir::random_token().as_bytes())?;
-    }
-    Ok(std::fs::read_to_string(path)?.trim().to_owned())
-}
-
 pub fn serve(admin: Arc<Admin>, listener: TcpListener) -> io::Result<Server> {
     let app = move || {
         let api = utoipa_actix_web::scope("/api")
-            .wrap(from_fn(require_token))
-            .route("/status", get().to(look::status))
-            .route("/events", get().to(look::events))
-            .route("/event", get().to(look::event))
-            .route("/requests/{request}/body", get().to(look::body))
-            .route("/rejections", get().to(look::rejections))
-            .route("/retry", post().to(repair::retry))
-            .route("/release", post().to(repair::release))
-            .route("/reload", post().to(repair::reload))
-            .route("/handlers/{name}/pause", post().to(repair::pause))
-            .route("/handlers/{name}/resume", post().to(repair::resume))
-            .route("/handlers/{name}/module", put().to(repair::deploy))
+            .wrap(from_fn(access::guard))
+            .service(access::pass)
+            .service(openapi::describe)
+            .configure(look::routes)
+            .configure(repair::routes)
             .configure(handlers::routes)
             .configure(replays::routes)
             .configure(trial::routes)
             .configure(sweep::routes)
             .configure(upkeep::routes);
-        App::new()
+        let (app, document) = App::new()
             .into_utoipa_app()
-            .app_data(Data::from(admin.clone()))
-            .app_data(web::PayloadConfig::new(LARGEST_MODULE))
-            .app_data(
-                web::JsonConfig::default()
-                    .error_handler(|error, _| Failure::bad_request(error).into()),
-            )
-            .app_data(
-                web::QueryConfig::default()
-                    .error_handler(|error, _| Failure::bad_request(error).into()),
-            )
-            .route("/healthz", get().to(|| async { "ok\n" }))
-            .route("/readyz", get().to(ready))
-            .route("/metrics", get().to(metrics::render))
+            .openapi(openapi::frame())
+            .service(healthz)
+            .service(readyz)
+            .service(scrape)
+            .service(dashboard::page)
+            .service(dashboard::asset)
             .service(api)
-            .into_app()
+            .split_for_parts();
+        app.wrap(dashboard::precautions())
+            .app_data(Data::from(admin.clone()))
+            .app_data(Data::new(openapi::complete(document)))
+            .app_data(web::PayloadConfig::new(LARGEST_MODULE))
+            .app_data(web::JsonConfig::default().error_handler(|error, _| malformed(error)))
+            .app_data(web::QueryConfig::default().error_handler(|error, _| malformed(error)))
     };
     Ok(HttpServer::new(app).workers(1).tcp_nodelay(true).disable_signals().listen(listener)?.run())
 }
 
-async fn require_token(
-    request: ServiceRequest,
-    next: Next<impl MessageBody>,
-) -> actix_web::Result<ServiceResponse<impl MessageBody>> {
-    let given = request
-        .headers()
-        .get(AUTHORIZATION)
-        .and_then(|header| header.as_bytes().strip_prefix(b"Bearer "));
-    let token = request.app_data::<Data<Admin>>().map(|admin| admin.token.as_bytes());
-    if given.zip(token).is_some_and(|(given, token)| given.ct_eq(token).into()) {
-        return next.call(request).await;
-    }
-    let advice = "send `Authorization: Bearer` with the token in the data folder's `admin-token`";
-    Err(Failure(StatusCode::UNAUTHORIZED, advice.to_owned()).into())
+fn malformed(error: impl std::fmt::Display) -> actix_web::Error {
+    Failure::bad_request(format!("{error}; /api/openapi.json says what this route takes")).into()
 }
 
-/// About intake alone: a load balancer should keep sending while Postgres is away.
-async fn ready(admin: Data<Admin>) -> HttpResponse {
+/// Whether the process is up
+#[utoipa::path(responses((status = OK, body = String)))]
+#[get("/healthz")]
+async fn healthz() -> &'static str {
+    "ok\n"
+}
+
+/// Prometheus metrics
+#[utoipa::path(responses((status = OK, body = String)))]
+#[get("/metrics")]
+async fn scrape(admin: Data<Admin>) -> HttpResponse {
+    metrics::render(admin).await
+}
+
+/// Whether intake is accepting
+///
+/// It is about intake alone: a load balancer should keep sending while Postgres is away.
+#[utoipa::path(responses((status = OK, body = String), (status = SERVICE_UNAVAILABLE, body = String)))]
+#[get("/readyz")]
+async fn readyz(admin: Data<Admin>) -> HttpResponse {
     match admin.intake_problem() {
         None => HttpResponse::Ok().body("ready\n"),
         Some(problem) => HttpResponse::ServiceUnavailable().body(format!("{problem}\n")),
@@ -139,12 +129,6 @@ async fn ready(admin: Data<Admin>) -> HttpResponse {
 }
 
 impl Admin {
-    /// Runs as long as the engine listens.
-    pub async fn keep_watch(&self) {}
-
-    /// The engine has stopped listening, in good order.
-    pub async fn sign_off(&self) {}
-
     fn intake_problem(&self) -> Option<&'static str> {
         let config = self.config.load();
         if config.space().is_ok_and(|space| !space.fits(0)) {
@@ -157,13 +141,17 @@ impl Admin {
 /// An answer of `{"error": …}`.
 #[derive(Debug, thiserror::Error)]
 #[error("{1}")]
-struct Failure(StatusCode, String);
+pub struct Failure(StatusCode, String);
 
 type Result<T> = std::result::Result<T, Failure>;
 
 impl Failure {
     fn bad_request(error: impl std::fmt::Display) -> Self {
         Self(StatusCode::BAD_REQUEST, format!("{error:#}"))
+    }
+
+    fn forbidden(error: impl std::fmt::Display) -> Self {
+        Self(StatusCode::FORBIDDEN, format!("{error:#}"))
     }
 
     fn not_found(error: impl std::fmt::Display) -> Self {

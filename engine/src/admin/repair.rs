@@ -4,10 +4,12 @@ use std::cell::OnceCell;
 use std::time::Duration;
 
 use actix_web::web::{Bytes, Data, Json, Path};
+use actix_web::{post, put};
 use anyhow::ensure;
 use futures_util::future::try_join_all;
+use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::{Admin, Failure, Result, api};
+use super::{Admin, Failure, Result, api, mend};
 use crate::config::{Config, Subject};
 use crate::event::{Event, Hold, Name, Request, Seq};
 use crate::inbox::{Filter, Routing, Standing};
@@ -15,28 +17,28 @@ use crate::verifier::{fan_out, route};
 
 const RELEASED_AT_ONCE: usize = 1_000;
 
-pub async fn retry(
-    admin: Data<Admin>,
-    Json(retry): Json<api::Retry>,
-) -> Result<Json<api::Retried>> {
-    one_or_all(retry.id.as_deref(), retry.all)?;
-    if let Some(id) = &retry.id {
-        admin.find(id.clone()).await?;
-    }
-    if let Some(handler) = &retry.handler {
-        admin.config.load().handler(handler).map_err(Failure::not_found)?;
-    }
-    Ok(Json(api::Retried { retried: admin.dead_letter.retry(retry.id, retry.handler).await? }))
+pub(super) fn routes(config: &mut ServiceConfig) {
+    config
+        .service(mend::retry)
+        .service(mend::dismiss)
+        .service(release)
+        .service(reload)
+        .service(pause)
+        .service(resume)
+        .service(deploy);
 }
 
+/// Checks quarantined events against today's schemas, and routes those that pass
+#[utoipa::path(responses((status = OK, body = api::Released)))]
+#[post("/release")]
 pub async fn release(
     admin: Data<Admin>,
-    Json(release): Json<api::Release>,
+    Json(order): Json<api::Release>,
 ) -> Result<Json<api::Released>> {
-    one_or_all(release.id.as_deref(), release.all)?;
+    one_or_all(order.id.as_deref(), order.all)?;
     let mut totals = api::Released::default();
-    if let Some(id) = &release.id {
-        admin.release(admin.find(id.clone()).await?, &release, &mut totals).await?;
+    if let Some(id) = &order.id {
+        admin.release(admin.find(id.clone()).await?, &order, &mut totals).await?;
         return Ok(Json(totals));
     }
     let quarantined = || Filter { standing: Some(Standing::Quarantined), ..Filter::default() };
@@ -46,16 +48,21 @@ pub async fn release(
         let Some(&(last, _)) = page.last() else {
             return Ok(Json(totals));
         };
-        admin.release(page, &release, &mut totals).await?;
+        admin.release(page, &order, &mut totals).await?;
         before = last;
     }
 }
 
+/// Reads the config and secret files again
+#[utoipa::path(responses((status = OK, body = api::Reloaded)))]
+#[post("/reload")]
 pub async fn reload(admin: Data<Admin>) -> Result<Json<api::Reloaded>> {
     admin.reload().await.map(Json).map_err(Failure::bad_request)
 }
 
-/// Answers once nothing of the handler's is running any more.
+/// Stops running a handler, and answers once nothing of its is running any more
+#[utoipa::path(responses((status = OK, body = api::Paused)))]
+#[post("/handlers/{name}/pause")]
 pub async fn pause(admin: Data<Admin>, name: Path<String>) -> Result<Json<api::Paused>> {
     let handler = admin.set_paused(&name, true).await?;
     while admin.inbox.is_running(&handler) {
@@ -64,10 +71,19 @@ pub async fn pause(admin: Data<Admin>, name: Path<String>) -> Result<Json<api::P
     Ok(Json(api::Paused { handler, paused: true }))
 }
 
+/// Runs a paused handler again
+#[utoipa::path(responses((status = OK, body = api::Paused)))]
+#[post("/handlers/{name}/resume")]
 pub async fn resume(admin: Data<Admin>, name: Path<String>) -> Result<Json<api::Paused>> {
     Ok(Json(api::Paused { handler: admin.set_paused(&name, false).await?, paused: false }))
 }
 
+/// Swaps a handler's module
+#[utoipa::path(
+    request_body(content = Vec<u8>, content_type = "application/wasm", description = "Up to 128 MiB"),
+    responses((status = OK, body = api::Deployed))
+)]
+#[put("/handlers/{name}/module")]
 pub async fn deploy(
     admin: Data<Admin>,
     name: Path<String>,
@@ -82,7 +98,7 @@ pub async fn deploy(
 impl Admin {
     /// Reads the config and its secrets again. If anything is wrong, nothing changes.
     pub async fn reload(&self) -> anyhow::Result<api::Reloaded> {
-        let reload = async {
+        let attempt = async {
             let (old, new) = (self.config.load_full(), self.file.reread()?.resolve()?);
             ensure!(
                 new.fixed == old.fixed,
@@ -93,7 +109,7 @@ impl Admin {
                 api::Reloaded { sources: new.sources.len(), handlers: new.handlers.len() };
             self.deployments.reload(new).await.map(|()| reloaded)
         };
-        match reload.await {
+        match attempt.await {
             Ok(reloaded) => {
                 tracing::info!(reloaded.sources, reloaded.handlers, "the config was reloaded");
                 Ok(reloaded)
@@ -168,7 +184,7 @@ fn reroute(config: &Config, event: &Event, request: &Request, force: bool) -> Ro
     }
 }
 
-fn one_or_all(id: Option<&str>, all: bool) -> Result<()> {
+pub(super) fn one_or_all(id: Option<&str>, all: bool) -> Result<()> {
     if id.is_some() == all {
         return Err(Failure::bad_request("give either an `id` or `\"all\": true`"));
     }

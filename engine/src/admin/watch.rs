@@ -1,4 +1,53 @@
-//! What the engine remembers of its own running.
+//! What the engine remembers of its own running: when it was away, and the last hour's pace.
+
+mod history;
+mod listening;
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+use tokio::time::MissedTickBehavior;
+
+use super::Admin;
+use crate::event::{Moment, Seq};
+use crate::inbox::Filter;
+use history::History;
+use listening::Listening;
 
 #[derive(Default)]
-pub struct Watch {}
+pub struct Watch {
+    pub(super) history: Mutex<History>,
+    listening: OnceCell<Listening>,
+}
+
+impl Admin {
+    /// Runs as long as the engine listens. A beat syncs nothing, so an idle engine stays idle.
+    pub async fn keep_watch(&self) {
+        let mut beats = tokio::time::interval(Duration::from_secs(1));
+        beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let (listening, mut pending) = (self.listening().await, 0);
+        loop {
+            beats.tick().await;
+            listening.beat().await;
+            if let Ok(records) = self.inbox.handlers().await {
+                pending = records.values().map(|record| record.pending).sum();
+            }
+            self.watch.history.lock().add(Moment::now(), self.series.pulse.take(), pending);
+        }
+    }
+
+    /// The engine has stopped listening, in good order.
+    pub async fn sign_off(&self) {
+        self.listening().await.sign_off();
+    }
+
+    pub(super) async fn listening(&self) -> &Listening {
+        let start = async || {
+            let newest = self.inbox.search(Filter::default(), Seq::MAX, 1).await.ok();
+            let last_event = newest.and_then(|mut found| found.pop()).map(|it| it.1.received_at);
+            Listening::start(&self.config.load().fixed.data_dir, last_event, Moment::now())
+        };
+        self.watch.listening.get_or_init(start).await
+    }
+}

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use super::{handler, replay, sweep, upkeep};
-use crate::admin::api::Standing;
+use crate::admin::api::Filters;
+use crate::event::Rate;
 
 /// Receives webhooks, stores them, and applies each to Postgres exactly once.
 #[derive(Parser)]
@@ -33,38 +34,53 @@ pub struct Args {
 #[derive(Subcommand)]
 pub enum Command {
     /// Show the whole story in a temporary folder, with a private Postgres unless DATABASE_URL is set
+    #[command(after_help = "Example: hookmoor demo")]
     Demo,
     /// Write a working project, with Stripe and GitHub sources, in the current folder
+    #[command(after_help = "Example: mkdir hooks && cd hooks && hookmoor init")]
     Init,
     /// Test the config, secrets, modules, databases and disk
+    #[command(after_help = "Example: hookmoor check --config /etc/hookmoor/hookmoor.toml")]
     Check,
     /// Apply the files in migrations/ that have not been applied
+    #[command(after_help = "Example: hookmoor migrate --database billing")]
     Migrate {
         /// Which of the config's databases, if it has several and none is `default`
         #[arg(long, value_name = "NAME")]
         database: Option<String>,
     },
     /// Run the engine until SIGTERM
+    #[command(after_help = "Example: hookmoor serve --config /etc/hookmoor/hookmoor.toml")]
     Serve,
     /// Run the engine, rebuild handlers on save and print each event; with migrations applied, and
     /// a private Postgres if none is set
+    #[command(after_help = "Example: hookmoor dev")]
     Dev,
     /// Sign a payload as the provider would, and post it
     #[command(
         after_help = "Example: hookmoor send github events/pull-request.json --type pull_request"
     )]
     Send(Send),
-    /// Show intake, databases, secrets and each handler's backlog
+    /// Show intake, disk, databases, secrets, each handler's backlog, and when the engine was away
+    #[command(after_help = "Example: hookmoor status --json | jq .pending")]
     Status,
+    /// Print a link that signs in to the dashboard for 12 hours
+    #[command(after_help = "Example: hookmoor dashboard --read-only")]
+    Dashboard {
+        /// A link that changes nothing, and shows no body, header or error text
+        #[arg(long)]
+        read_only: bool,
+    },
     /// List stored events, newest first
     #[command(
-        after_help = "Example: hookmoor events --source stripe --type 'invoice.*' --state pending"
+        after_help = "Example: hookmoor events --source stripe --type 'invoice.*' --since 2h --containing cus_123"
     )]
     Events(Events),
-    /// Show all that happened to an event
+    /// Say whether an event came, and all that happened to it
     #[command(after_help = "Example: hookmoor show evt_123 --raw")]
     Show(Show),
     /// List the latest refused requests, and why each was refused
+    #[command(after_help = "Example: hookmoor rejections --source stripe")]
     Rejections {
         /// Only this source's
         #[arg(long, value_name = "NAME")]
@@ -73,24 +89,21 @@ pub enum Command {
         #[arg(long, value_name = "N", default_value_t = 50)]
         limit: usize,
     },
-    /// List dead deliveries, newest first
-    Dead {
-        /// Only this handler's
-        #[arg(long, value_name = "NAME")]
-        handler: Option<String>,
-        /// How many events to list
-        #[arg(long, value_name = "N", default_value_t = 50)]
-        limit: usize,
-    },
+    /// List the latest dead deliveries, and all of them by cause
+    #[command(after_help = "Example: hookmoor dead --handler payments --since 2h")]
+    Dead(Dead),
     /// Run dead deliveries again. It can never apply one twice
-    #[command(after_help = "Example: hookmoor retry --all --handler payments")]
+    #[command(after_help = "Example: hookmoor retry --handler payments --since 2h --rate 50/s")]
     Retry {
+        /// Spread them out, oldest first: 50/s, 600/m or 1000/h
+        #[arg(long)]
+        rate: Option<Rate>,
         #[command(flatten)]
-        which: Which,
-        /// Only this handler's
-        #[arg(long, value_name = "NAME")]
-        handler: Option<String>,
+        which: Mend,
     },
+    /// Let dead deliveries go. `retry --state dismissed` brings them back, until they expire
+    #[command(after_help = "Example: hookmoor dismiss --cause 3fa85f6457b2")]
+    Dismiss(Mend),
     /// Check quarantined events against today's schemas, and route those that pass
     #[command(after_help = "Example: hookmoor release --all --source stripe")]
     Release {
@@ -104,9 +117,17 @@ pub enum Command {
         force: bool,
     },
     /// Stop running a handler. Its events are still stored
-    Pause { handler: String },
+    #[command(after_help = "Example: hookmoor pause payments")]
+    Pause {
+        /// Its name in the config
+        handler: String,
+    },
     /// Run a paused handler again
-    Resume { handler: String },
+    #[command(after_help = "Example: hookmoor resume payments")]
+    Resume {
+        /// Its name in the config
+        handler: String,
+    },
     #[command(flatten)]
     Replay(replay::Command),
     /// Write, build, test and deploy handlers
@@ -117,6 +138,7 @@ pub enum Command {
     #[command(flatten)]
     Upkeep(upkeep::Command),
     /// Read the config and secret files again, as SIGHUP does
+    #[command(after_help = "Example: hookmoor check && hookmoor reload")]
     Reload,
     /// Measure this machine, from request to row, in a temporary project
     #[command(after_help = "Example: hookmoor bench --events 200000 --connections 64")]
@@ -152,24 +174,41 @@ pub struct Send {
 
 #[derive(clap::Args)]
 pub struct Events {
-    /// Only this source's
-    #[arg(long, value_name = "NAME")]
-    pub source: Option<String>,
-    /// Only these types; * matches anything
-    #[arg(long = "type", value_name = "PATTERN")]
-    pub kind: Option<String>,
-    /// Only those with a delivery for this handler
-    #[arg(long, value_name = "NAME")]
-    pub handler: Option<String>,
-    /// Only those in this state
-    #[arg(long, ignore_case = true)]
-    pub state: Option<Standing>,
-    /// Only those whose JSON has this value, such as /api_version=2025-*
-    #[arg(long = "where", value_name = "POINTER=PATTERN")]
-    pub field: Option<String>,
-    /// How many to list
+    /// How many to list [default: 50, or 10 before following]
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+    /// Keep printing events as they arrive, or as they reach the state asked for
+    #[arg(long, short)]
+    pub follow: bool,
+    #[command(flatten)]
+    pub filters: Filters,
+}
+
+#[derive(clap::Args)]
+pub struct Dead {
+    /// List only the causes, also under --json
+    #[arg(long)]
+    pub by_cause: bool,
+    /// How many events, and how many causes, to list
     #[arg(long, value_name = "N", default_value_t = 50)]
     pub limit: usize,
+    #[command(flatten)]
+    pub filters: Filters,
+}
+
+#[derive(clap::Args)]
+pub struct Mend {
+    /// The provider's id for one event. Give it, --all, or any filters
+    #[arg(required_unless_present_any = ["all", "Filters"], conflicts_with = "all")]
+    pub id: Option<String>,
+    /// All that pass the filters
+    #[arg(long)]
+    pub all: bool,
+    /// Only count them
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub filters: Filters,
 }
 
 #[derive(clap::Args)]

@@ -102,7 +102,7 @@ impl Demo<'_> {
             "replaced {MODULE}, and version {} is live with no restart",
             version.await?
         ))?;
-        let retry = api::Retry { id: Some("evt_2".into()), all: false, handler: None };
+        let retry = api::Mend { id: Some("evt_2".into()), ..api::Mend::default() };
         self.client.post::<api::Retried>("retry", &retry).await?;
         self.until("evt_2", Standing::Done).await?;
         self.saw("hookmoor retry evt_2")?;

@@ -3,12 +3,15 @@
 mod args;
 mod bench;
 mod check;
+mod dashboard;
+mod dead;
 mod demo;
+mod events;
 mod handler;
 mod init;
-mod look;
 mod migrate;
 mod output;
+mod rejections;
 mod repair;
 mod replay;
 mod scratch;
@@ -82,15 +85,15 @@ async fn run(Args { config, json, yes, command }: Args) -> anyhow::Result<()> {
         Command::Dev => serve::dev(file()?, output).await,
         Command::Send(args) => send::run(&file()?, args, output).await,
         Command::Status => status::run(&client()?, output).await,
-        Command::Events(args) => look::events(&client()?, args, output).await,
+        Command::Dashboard { read_only } => dashboard::run(&client()?, read_only, output).await,
+        Command::Events(args) => events::run(&client()?, args, output).await,
         Command::Show(args) => show::run(&client()?, args, output).await,
         Command::Rejections { source, limit } => {
-            look::rejections(&client()?, source, limit, output).await
+            rejections::run(&client()?, source, limit, output).await
         }
-        Command::Dead { handler, limit } => look::dead(&client()?, handler, limit, output).await,
-        Command::Retry { which, handler } => {
-            repair::retry(&client()?, which, handler, output).await
-        }
+        Command::Dead(args) => dead::list(&client()?, args, output).await,
+        Command::Retry { which, rate } => dead::retry(&client()?, which, rate, output).await,
+        Command::Dismiss(which) => dead::dismiss(&client()?, which, output).await,
         Command::Release { which, source, force } => {
             repair::release(&client()?, which, source, force, output).await
         }

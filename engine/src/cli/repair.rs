@@ -6,32 +6,6 @@ use super::args::Which;
 use super::output::{Output, count};
 use crate::admin::{Client, api};
 
-pub async fn retry(
-    client: &Client,
-    Which { id, all }: Which,
-    handler: Option<String>,
-    output: Output,
-) -> anyhow::Result<()> {
-    if all {
-        let status: api::Status = client.get("status", &()).await?;
-        let chosen = status
-            .handlers
-            .iter()
-            .filter(|it| handler.as_ref().is_none_or(|name| **name == *it.name));
-        let dead = chosen.map(|handler| handler.dead).sum();
-        if dead > 0 {
-            output
-                .confirm(format!("Retry {}?", count(dead, "dead delivery", "dead deliveries")))?;
-        }
-    }
-    let done: api::Retried =
-        client.post("retry", &api::Retry { id, all, handler: handler.map(Into::into) }).await?;
-    output.say(
-        &done,
-        format!("queued {} again", count(done.retried, "dead delivery", "dead deliveries")),
-    )
-}
-
 pub async fn release(
     client: &Client,
     Which { id, all }: Which,

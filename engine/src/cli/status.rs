@@ -1,11 +1,15 @@
 //! `status`.
 
+use std::time::Duration;
+
 use bytesize::ByteSize;
 
 use super::output::{Output, ago, json_lines, table};
 use crate::admin::Client;
-use crate::admin::api::{DatabaseStatus, HandlerStatus, SecretStatus, Status};
+use crate::admin::api::{DatabaseStatus, Gap, GapCause, HandlerStatus, SecretStatus, Status};
 use crate::event::Moment;
+
+const GAPS: usize = 3;
 
 pub async fn run(client: &Client, output: Output) -> anyhow::Result<()> {
     let status: Status = client.get("status", &()).await?;
@@ -17,15 +21,30 @@ pub async fn run(client: &Client, output: Output) -> anyhow::Result<()> {
     let intake = status
         .intake_problem
         .map_or("accepting".to_owned(), |problem| format!("answering 503: {problem}"));
-    let disk = status
-        .disk_free_bytes
-        .map(|free| format!(", {} of disk free", ByteSize(free)))
-        .unwrap_or_default();
+    let free = status.disk_free_bytes.zip(status.disk_reserve_bytes).map(|(free, reserve)| {
+        format!("{} free, and intake stops at {}; ", ByteSize(free), ByteSize(reserve))
+    });
+    let (file, live) = (ByteSize(status.file_bytes), ByteSize(status.live_bytes));
+    let since = status.records_since.map(|at| format!("; records go back to {at}"));
     let mut rows = vec![
-        row("intake", format!("{intake}, on {}{disk}", client.addresses.intake)),
-        row("events", format!("{events} stored, {quarantined} quarantined")),
-        row("deliveries", format!("{pending} pending, {dead} dead")),
+        row(
+            "intake",
+            format!("{intake} on {}, started {}", client.addresses.intake, ago(status.started_at)),
+        ),
+        row(
+            "disk",
+            format!("{}the inbox takes {file}, and holds {live}", free.unwrap_or_default()),
+        ),
+        row(
+            "events",
+            format!("{events} stored, {quarantined} quarantined{}", since.unwrap_or_default()),
+        ),
+        row(
+            "deliveries",
+            format!("{pending} pending{}, {dead} dead", oldest(status.oldest_pending)),
+        ),
     ];
+    rows.extend(status.not_listening.iter().take(GAPS).map(|it| row("not listening", gap(it))));
     rows.extend(status.databases.iter().map(|it| row("database", database(it))));
     for source in &status.sources {
         rows.push(row("source", format!("{} ({})", source.name, source.provider)));
@@ -41,6 +60,20 @@ pub async fn run(client: &Client, output: Output) -> anyhow::Result<()> {
         );
     }
     table(rows)
+}
+
+pub fn gap(Gap { from, to, cause }: &Gap) -> String {
+    let length = Duration::from_secs(to.since(*from).as_secs().max(1));
+    let cause = match cause {
+        GapCause::Stopped => "it was stopped",
+        GapCause::Crashed => "it had crashed or been killed",
+        GapCause::Unknown => "at most, before a restore or an upgrade",
+    };
+    format!("from {from} to {to} ({}): {cause}", humantime::format_duration(length))
+}
+
+fn oldest(arrived: Option<Moment>) -> String {
+    arrived.map(|at| format!(" (the oldest from {})", ago(at))).unwrap_or_default()
 }
 
 fn database(DatabaseStatus { name, up, down_since, reason }: &DatabaseStatus) -> String {
@@ -62,8 +95,7 @@ fn secret(SecretStatus { fingerprint, expires, last_matched }: &SecretStatus) ->
 fn handler(
     HandlerStatus { name, version, pending, dead, oldest_pending, .. }: &HandlerStatus,
 ) -> String {
-    let oldest =
-        oldest_pending.map(|at| format!(" (the oldest from {})", ago(at))).unwrap_or_default();
+    let oldest = oldest(*oldest_pending);
     let version =
         version.as_ref().map(|version| format!(", version {version}")).unwrap_or_default();
     format!("{name}: {pending} pending{oldest}, {dead} dead{version}")

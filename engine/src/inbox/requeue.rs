@@ -1,24 +1,87 @@
-//! Giving deliveries that have ended another turn.
+//! Giving deliveries that have ended another turn, or letting them go.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Inbox, Result, blocking};
-use crate::event::{Delivery, Name, State};
+use futures_util::TryStreamExt;
+
+use super::{Filter, Inbox, Result};
+use crate::event::{Delivery, Event, Meter, Moment, Name, Rate, Seq, State};
+
+/// Few enough that the acks which share their commit hardly notice.
+const MENDED_AT_ONCE: usize = 500;
+
+/// What to do with deliveries that have died.
+#[derive(Debug, Clone, Copy)]
+pub enum Remedy {
+    /// Oldest first. Each has its time on disk, so the rate survives a restart.
+    Retry(Option<Rate>),
+    Dismiss,
+}
+
+/// Some dead or dismissed deliveries, as they were when they were looked for.
+pub struct Selection {
+    filter: Arc<Filter>,
+    pub remedy: Remedy,
+    /// Oldest first.
+    seqs: Vec<Seq>,
+    pub deliveries: u64,
+}
 
 impl Inbox {
-    /// Requeues the selected deliveries, and returns how many.
-    pub async fn requeue(&self, which: Selection) -> Result<u64> {
-        let (which, mut count, mut position) = (Arc::new(which), 0, Some(0));
-        while let Some(from) = position {
-            // Found off the writer's thread, since that may mean reading every event.
-            let (store, selection) = (self.store.clone(), which.clone());
-            let (seqs, next) = blocking(move || store.select(&selection, from)).await?;
-            if !seqs.is_empty() {
-                let which = which.clone();
-                count += self.write(move |writer| writer.requeue(&seqs, &which)).await?;
+    /// The deliveries that match, among all events or those with one id.
+    pub async fn select(
+        &self,
+        filter: Filter,
+        id: Option<String>,
+        remedy: Remedy,
+    ) -> Result<Selection> {
+        let filter = Arc::new(filter);
+        let mut selection =
+            Selection { filter: filter.clone(), remedy, seqs: Vec::new(), deliveries: 0 };
+        let ranges = match id {
+            Some(id) => self.find(id).await?.iter().rev().map(|&(seq, _)| seq..seq + 1).collect(),
+            None => vec![0..Seq::MAX],
+        };
+        for seqs in ranges {
+            let filter = Filter { from: seqs.start, ..Filter::clone(&filter) };
+            let mut scan = std::pin::pin!(self.scan(filter, seqs.end, usize::MAX));
+            while let Some(stretch) = scan.try_next().await? {
+                for (seq, mut event) in stretch.found {
+                    selection.deliveries +=
+                        selected(&selection.filter, remedy, &mut event).count() as u64;
+                    selection.seqs.push(seq);
+                }
             }
-            position = next;
+        }
+        selection.seqs.reverse();
+        Ok(selection)
+    }
+
+    /// Returns how many deliveries were still as they had been selected, and so were changed.
+    pub async fn mend(&self, selection: Selection) -> Result<u64> {
+        let (mut count, mut meter) = (0, Meter::default());
+        let (remedy, started) = (selection.remedy, Moment::now());
+        for seqs in selection.seqs.chunks(MENDED_AT_ONCE) {
+            let (seqs, filter) = (seqs.to_vec(), selection.filter.clone());
+            (count, meter) = self
+                .write(move |writer| {
+                    writer.edit_each(&seqs, |event| {
+                        for delivery in selected(&filter, remedy, event) {
+                            count += 1;
+                            match remedy {
+                                Remedy::Dismiss => delivery.state = State::Dismissed,
+                                Remedy::Retry(None) => delivery.requeue(started),
+                                Remedy::Retry(Some(rate)) => {
+                                    delivery.requeue(meter.ready_at(rate).max(started));
+                                    meter.spend(rate, 1, started);
+                                }
+                            }
+                        }
+                    })?;
+                    Ok((count, meter))
+                })
+                .await?;
         }
         Ok(count)
     }
@@ -28,37 +91,58 @@ impl Inbox {
     pub async fn rewind(&self, handler: Name, surviving: BTreeMap<i64, i64>) -> Result<u64> {
         // Outcomes that are still queued may be among the lost.
         self.write(|_| Ok(())).await?;
-        let which = Selection::Lost { surviving: surviving.clone() };
-        let count = self.requeue(which).await?;
+        let (lanes, mut count, mut position) = (Arc::new(surviving.clone()), 0, Some(0));
+        while let Some(from) = position {
+            // Found off the writer's thread, since that means reading every event.
+            let looked_for = lanes.clone();
+            let wanted = move |event: &mut Event| lost(&looked_for, event).next().is_some();
+            let (seqs, next) = self.read(move |reader| reader.page_where(from, wanted)).await?;
+            position = next;
+            if seqs.is_empty() {
+                continue;
+            }
+            let (lanes, now) = (lanes.clone(), Moment::now());
+            count = self
+                .write(move |writer| {
+                    writer.edit_each(&seqs, |event| {
+                        for delivery in lost(&lanes, event) {
+                            delivery.requeue(now);
+                            count += 1;
+                        }
+                    })?;
+                    Ok(count)
+                })
+                .await?;
+        }
         // Last, so that a crash before it leaves the loss to be noticed again.
         self.update_handler(handler, |record| record.marks.extend(surviving)).await?;
         Ok(count)
     }
 }
 
-/// Deliveries to queue again.
-#[derive(Debug)]
-pub enum Selection {
-    /// A handler's dead ones.
-    Dead { handler: Name },
-    /// The dead ones of the events with a provider's id.
-    DeadOf { id: String, handler: Option<Name> },
-    /// Those that went out after each lane's surviving serial. A lane is one handler's.
-    Lost { surviving: BTreeMap<i64, i64> },
+fn selected<'e>(
+    filter: &Filter,
+    remedy: Remedy,
+    event: &'e mut Event,
+) -> impl Iterator<Item = &'e mut Delivery> {
+    // Without its body, an event cannot run again.
+    let possible = event.gone.is_none() || matches!(remedy, Remedy::Dismiss);
+    event.deliveries.iter_mut().filter(move |delivery| {
+        possible
+            && matches!(delivery.state, State::Dead | State::Dismissed)
+            && filter.matches_delivery(delivery)
+    })
 }
 
-impl Selection {
-    pub(super) fn includes(&self, delivery: &Delivery) -> bool {
-        match (self, &delivery.state) {
-            (Self::Dead { handler }, State::Dead) => *handler == delivery.handler,
-            (Self::DeadOf { handler, .. }, State::Dead) => {
-                handler.as_ref().is_none_or(|handler| *handler == delivery.handler)
-            }
-            (
-                Self::Lost { surviving, .. },
-                State::Done(Some(mark)) | State::Skipped(Some(mark)),
-            ) => surviving.get(&mark.lane).is_some_and(|&serial| mark.serial > serial),
-            _ => false,
+/// Those that went out after their lane's surviving serial. A lane is one handler's.
+fn lost<'e>(
+    surviving: &BTreeMap<i64, i64>,
+    event: &'e mut Event,
+) -> impl Iterator<Item = &'e mut Delivery> {
+    event.deliveries.iter_mut().filter(|delivery| match delivery.state {
+        State::Done(Some(mark)) | State::Skipped(Some(mark)) => {
+            surviving.get(&mark.lane).is_some_and(|&serial| mark.serial > serial)
         }
-    }
+        _ => false,
+    })
 }

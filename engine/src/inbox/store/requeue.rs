@@ -1,37 +1,16 @@
-//! Selecting deliveries that have ended, and queueing them again.
+//! Finding and changing many events, a page at a time.
 
 use super::read::Page;
-use super::tables::Queue;
-use super::{Reader, Store, Writer};
-use crate::event::{Moment, Seq};
-use crate::inbox::{PAGE, Result, Selection};
-
-impl Store {
-    /// A page of the events that have selected deliveries, and where the next page starts.
-    pub fn select(&self, which: &Selection, from: Seq) -> Result<(Vec<Seq>, Option<Seq>)> {
-        match which {
-            Selection::DeadOf { id, .. } => {
-                Ok((self.find(id)?.iter().map(|found| found.0).collect(), None))
-            }
-            Selection::Dead { handler } => self.read(|reader| reader.dead_page(handler, from)),
-            Selection::Lost { .. } => self.read(|reader| reader.scan_page(which, from)),
-        }
-    }
-}
+use super::{Reader, Writer};
+use crate::event::{Event, Seq};
+use crate::inbox::{PAGE, Result};
 
 impl Reader {
-    fn dead_page(&self, handler: &str, from: Seq) -> Result<Page<Seq>> {
-        let seqs: Vec<Seq> =
-            self.queued(Queue::Dead, handler, from..Seq::MAX)?.take(PAGE).collect::<Result<_>>()?;
-        let next = seqs.get(PAGE - 1).map(|last| last + 1);
-        Ok((seqs, next))
-    }
-
-    fn scan_page(&self, which: &Selection, from: Seq) -> Result<Page<Seq>> {
+    pub fn page_where(&self, from: Seq, wanted: impl Fn(&mut Event) -> bool) -> Result<Page<Seq>> {
         let (mut seqs, mut next) = (Vec::new(), None);
         for found in self.events_from(from)?.take(PAGE) {
-            let (seq, event) = found?;
-            if event.deliveries.iter().any(|delivery| which.includes(delivery)) {
+            let (seq, mut event) = found?;
+            if wanted(&mut event) {
                 seqs.push(seq);
             }
             next = Some(seq + 1);
@@ -41,18 +20,8 @@ impl Reader {
 }
 
 impl Writer<'_> {
-    pub fn requeue(&mut self, seqs: &[Seq], which: &Selection) -> Result<u64> {
-        let (now, mut count) = (Moment::now(), 0);
-        for &seq in seqs {
-            self.edit(seq, |event| {
-                for delivery in
-                    event.deliveries.iter_mut().filter(|delivery| which.includes(delivery))
-                {
-                    delivery.requeue(now);
-                    count += 1;
-                }
-            })?;
-        }
-        Ok(count)
+    /// Passes over any that has been pruned since it was found.
+    pub fn edit_each(&mut self, seqs: &[Seq], mut change: impl FnMut(&mut Event)) -> Result<()> {
+        seqs.iter().try_for_each(|&seq| self.edit(seq, &mut change))
     }
 }

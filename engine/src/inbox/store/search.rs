@@ -1,16 +1,19 @@
-//! Finding events by id, or by filter.
+//! Finding events by id, by filter, or by why they died.
 
 use std::collections::BTreeSet;
 
 use redb::ReadableTable;
 
+use super::index::Section;
+use super::index::sieve::{Sieve, dead_of};
 use super::keys::keys_with_id;
-use super::read::Page;
-use super::tables::{self, Queue};
+use super::tables::{self, decode, hash};
 use super::{Reader, Store};
-use crate::event::{Event, Name, Request, Seq};
-use crate::inbox::{Filter, PAGE, Result, Standing};
-use crate::providers::text_at;
+use crate::event::{Event, Request, Seq};
+use crate::inbox::{CauseId, Filter, Group, PAGE, Result, Search, Stretch, Tally};
+
+/// The bytes of bodies that one read of a search covers.
+const MOST_BYTES: usize = 8 << 20;
 
 impl Store {
     pub fn find(&self, id: &str) -> Result<Vec<(Seq, Event)>> {
@@ -20,73 +23,121 @@ impl Store {
     }
 }
 
+/// The last request that was read, which the events of a batch share.
+#[derive(Default)]
+struct Bodies {
+    last: Option<(u64, Request)>,
+    bytes_read: usize,
+}
+
 impl Reader {
     fn find(&self, id: &str, recent: Vec<Seq>) -> Result<Vec<(Seq, Event)>> {
-        let committed_below = self.head()?.next_seq;
         let mut seqs = BTreeSet::from_iter(recent);
         for entry in self.transaction.open_table(tables::KEYS)?.range(keys_with_id(id))? {
             seqs.insert(entry?.1.value());
         }
-        seqs.range(..committed_below).map(|&seq| Ok((seq, self.event(seq)?))).collect()
+        self.look_again(seqs, &Filter::default())
     }
 
-    pub fn search(
+    pub fn look_again(
         &self,
+        seqs: impl IntoIterator<Item = Seq>,
         filter: &Filter,
-        before: Seq,
-        wanted: usize,
-    ) -> Result<Page<(Seq, Event)>> {
-        let candidates = self.candidates(filter, before)?;
-        let (mut found, mut loaded) = (Vec::new(), None);
-        for &seq in &candidates {
-            let event = self.event(seq)?;
-            if filter.matches(&event) && self.has_field(filter, &event, &mut loaded)? {
+    ) -> Result<Vec<(Seq, Event)>> {
+        let (mut found, mut bodies) = (Vec::new(), Bodies::default());
+        for seq in seqs {
+            if let Some(event) = self.event_if_kept(seq)?
+                && self.matches(filter, &event, &mut bodies)?
+            {
                 found.push((seq, event));
             }
-            if found.len() == wanted {
-                return Ok((found, Some(seq)));
-            }
         }
-        Ok((found, candidates.get(PAGE - 1).copied()))
+        Ok(found)
     }
 
-    /// `loaded` keeps the last request, which the events of a batch share.
-    fn has_field(
-        &self,
-        filter: &Filter,
-        event: &Event,
-        loaded: &mut Option<(u64, Request)>,
-    ) -> Result<bool> {
-        let Some((pointer, wanted)) = &filter.field else { return Ok(true) };
+    pub fn search_end(&self) -> Result<Seq> {
+        Ok(self.head()?.next_seq)
+    }
+
+    /// Takes a search a page further.
+    pub(in crate::inbox) fn search(&self, search: &mut Search) -> Result<Stretch> {
+        let sieve = Sieve::new(self, &search.filter)?;
+        let (mut stretch, mut bodies, mut looked_at) = (Stretch::default(), Bodies::default(), 0);
+        search.before = search.before.min(self.search_end()?);
+        'blocks: loop {
+            let Some((candidates, start)) = sieve.next(search)? else {
+                search.before = 0;
+                break;
+            };
+            for seq in candidates.into_iter().rev() {
+                (search.before, looked_at) = (seq, looked_at + 1);
+                if let Some(event) = self.event_if_kept(seq)? {
+                    stretch.reached = Some(event.received_at);
+                    if self.matches(&search.filter, &event, &mut bodies)? {
+                        stretch.found.push((seq, event));
+                        search.wanted -= 1;
+                    }
+                }
+                if search.wanted == 0 || looked_at == PAGE || bodies.bytes_read > MOST_BYTES {
+                    break 'blocks;
+                }
+            }
+            search.before = start;
+        }
+        let first = self.events.first()?.map_or(0, |(seq, _)| seq.value());
+        stretch.left = search.before.saturating_sub(first.max(search.filter.from));
+        Ok(stretch)
+    }
+
+    fn matches(&self, filter: &Filter, event: &Event, bodies: &mut Bodies) -> Result<bool> {
+        let matches = filter.matches(event);
+        if !matches || !filter.reads_bodies() {
+            return Ok(matches);
+        }
         let id = event.content.request;
-        let (_, request) = match loaded {
+        let (_, request) = match &mut bodies.last {
+            _ if event.gone.is_some() => return Ok(false),
             Some(last) if last.0 == id => last,
-            _ => loaded.insert((id, self.request(id)?)),
+            slot => {
+                let request = self.request(id)?;
+                bodies.bytes_read += request.size();
+                slot.insert((id, request))
+            }
         };
-        let value = request.json(&event.content.json).and_then(|json| text_at(&json, pointer));
-        Ok(value.is_some_and(|value| wanted.matches(&value)))
+        Ok(filter.matches_body(event, request))
     }
 
-    /// The next page of events that may match, newest first: from the queues where they can tell.
-    fn candidates(&self, filter: &Filter, before: Seq) -> Result<Vec<Seq>> {
-        let handlers = || -> Result<Vec<Name>> { Ok(self.handlers()?.into_keys().collect()) };
-        let (queues, owners): (&[Queue], _) = match filter.standing {
-            Some(Standing::Dead) => (&[Queue::Dead], handlers()?),
-            Some(Standing::Pending) => (&[Queue::Arrivals, Queue::Delayed], handlers()?),
-            Some(Standing::Quarantined) => (&[Queue::Quarantined], vec!["".into()]),
-            _ => {
-                let page = self.events.range(..before)?.rev().take(PAGE);
-                return page.map(|entry| Ok(entry?.0.value())).collect();
-            }
-        };
-        let mut seqs = BTreeSet::new();
-        for (&queue, owner) in
-            queues.iter().flat_map(|queue| owners.iter().map(move |it| (queue, it)))
-        {
-            for seq in self.queued(queue, owner, 0..before)?.rev().take(PAGE) {
-                seqs.insert(seq?);
+    /// Every cause of a dead delivery, of the filter's handler if it has one.
+    pub(in crate::inbox) fn causes(&self, filter: &Filter) -> Result<Vec<Tally>> {
+        let handler = filter.handler.as_deref().map(hash);
+        let keys = Section::Causes.key(handler.unwrap_or(0), 0)
+            ..=Section::Causes.key(handler.unwrap_or(u64::MAX), u64::MAX);
+        let mut tallies = Vec::new();
+        for entry in self.transaction.open_table(tables::INDEX)?.range(keys)? {
+            let (key, count) = entry?;
+            let cause = CauseId(key.value().2);
+            if filter.cause.is_none_or(|wanted| wanted == cause) {
+                tallies.push(Tally { cause, count: decode("index", count.value())?, ends: None });
             }
         }
-        Ok(seqs.into_iter().rev().take(PAGE).collect())
+        Ok(tallies)
+    }
+
+    /// Leaves out any that has been retried since it was counted.
+    pub(in crate::inbox) fn groups(&self, tallies: Vec<Tally>) -> Result<Vec<Group>> {
+        let (index, mut groups) = (self.transaction.open_table(tables::INDEX)?, Vec::new());
+        for Tally { cause, count, ends } in tallies {
+            let (from, to) = ends.unwrap_or((0, Seq::MAX - 1));
+            let mut seqs = dead_of(&index, cause, from..to + 1)?;
+            let Some(oldest) = seqs.next().transpose()? else { continue };
+            let newest = seqs.next_back().transpose()?.unwrap_or(oldest);
+            groups.push(Group {
+                cause,
+                count,
+                oldest: self.event(oldest)?,
+                newest: self.event(newest)?,
+            });
+        }
+        Ok(groups)
     }
 }

@@ -1,0 +1,80 @@
+//! "Did we get event X?"
+
+use serde_json::{Value, json};
+
+use super::support::*;
+use crate::harness::script::*;
+use crate::harness::*;
+
+#[test]
+fn show_gives_one_answer_for_whatever_became_of_an_event() {
+    let db = Postgres::start();
+    let source = format!(
+        "[sources.stripe]\nprovider = 'stripe'\nsecrets = ['{STRIPE_SECRET}']\n\
+         exclude = {{ '/type' = 'unwanted' }}\nschemas = {{ 'odd' = 'schema.json' }}\n"
+    );
+    let project = Project::new(&db.url(), &(source + GUEST));
+    project.write("schema.json", r#"{ "required": ["amount"] }"#);
+    let engine = project.start();
+    engine.accept([
+        plain("applied"),
+        event("skipped", &[json!({ "skip": "a test payment" })]),
+        event("dead", &[json!({ "retry": "no such order" })]),
+        event("dismissed", &[json!({ "reject": "hopeless" })]),
+        about("filtered", "unwanted", "", &[]),
+        about("quarantined", "odd", "", &[]),
+        Webhook::github("push", "unrouted", "{}"),
+    ]);
+    engine.until_idle();
+    engine.cli(&["dismiss", "dismissed"]);
+    engine.cli(&["pause", "guest"]);
+    engine.accept([plain("waiting")]);
+
+    for (answer, because) in [
+        ("applied", "`guest` applied it at 20"),
+        ("skipped", "a test payment"),
+        ("dead", "gave up at attempt 3: no such order"),
+        ("dismissed", "hopeless"),
+        ("filtered", "/type"),
+        ("quarantined", "amount"),
+        ("unrouted", "no handler wanted"),
+        ("waiting", "`hookmoor resume guest`"),
+    ] {
+        assert_eq!(engine.show(answer)["answer"], answer);
+        let story = engine.cli(&["show", answer]);
+        let first_line = story.lines().next().unwrap();
+        assert_contains(first_line, &format!(" {answer}: "));
+        assert_contains(first_line, because);
+    }
+}
+
+#[test]
+fn an_id_that_was_never_stored_was_refused_or_has_no_record() {
+    let engine = Project::new("postgres://127.0.0.1:1/none", "").start();
+    let answer = |id: &str| -> Value {
+        let finished = engine.try_cli(&["show", id, "--json"]);
+        assert_eq!(finished.code, Some(1));
+        serde_json::from_slice(&finished.stdout).unwrap()
+    };
+    assert_contains(engine.cli_error(&["show", "evt_none"]), "the inbox is empty");
+
+    engine.accept([plain("evt_first")]);
+    let forged = plain("evt_refused").signed_by_stripe("whsec_old", unix_now());
+    let in_header =
+        Webhook::github("push", "guid", vec![b' '; 100_000]).without("x-hub-signature-256");
+    assert_eq!([engine.post(&forged), engine.post(&in_header)], [401, 400]);
+    // More than `rejections` lists.
+    let mut connection = engine.connect();
+    for _ in 0..250 {
+        connection.send(&Webhook::unsigned("/webhooks/stripe", "{}")).unwrap();
+    }
+
+    assert_eq!([&answer("evt_refused")["answer"], &answer("guid")["answer"]], ["refused"; 2]);
+    assert_contains(engine.cli_error(&["show", "evt_refused"]), "401 wrong_signature");
+    let nothing = answer("evt_none");
+    assert_eq!(nothing["answer"], "no_record");
+    assert_eq!(nothing["records_since"], engine.show("evt_first")["received_at"]);
+
+    engine.accept([plain("evt_refused")]);
+    assert_contains(engine.cli(&["show", "evt_refused"]), "1 request that claimed this id");
+}
