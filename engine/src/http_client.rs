@@ -2,6 +2,7 @@
 
 use reqwest::ClientBuilder;
 use reqwest::redirect::Policy;
+use url::{Host, Url};
 
 /// The same for every use of TLS.
 #[expect(
@@ -24,4 +25,21 @@ pub fn builder() -> ClientBuilder {
 /// For talking to Hookmoor itself over plain HTTP: no proxy, and no time spent loading roots.
 pub fn local() -> ClientBuilder {
     builder().no_proxy().tls_certs_only([])
+}
+
+/// For a URL from the config. The environment's proxy could not reach one on this machine.
+pub fn to(url: &Url) -> ClientBuilder {
+    match (is_loopback(url), url.scheme()) {
+        (true, "http") => local(),
+        (true, _) => builder().no_proxy(),
+        _ => builder(),
+    }
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        name => name == Some(Host::Domain("localhost")),
+    }
 }

@@ -11,6 +11,7 @@
 //! `docs/architecture.md` has the reasons.
 
 mod admin;
+mod alerts;
 mod builtin;
 mod cli;
 mod config;
@@ -26,6 +27,7 @@ mod private_postgres;
 mod providers;
 mod rejections;
 mod replay;
+mod roster;
 mod runner;
 mod scheduler;
 mod server;
@@ -34,6 +36,7 @@ mod sweep;
 mod telemetry;
 mod text;
 mod toolchain;
+mod trial;
 mod upkeep;
 mod verifier;
 

@@ -21,16 +21,19 @@ use crate::deploy::Deployments;
 use crate::inbox::Inbox;
 use crate::ingress::{self, HttpIngress, Identity};
 use crate::replay::Replayer;
+use crate::roster::Roster;
 use crate::runner::{Runner, Sandbox};
 use crate::scheduler::{self, Scheduler};
 use crate::supervisor::{Supervised, Supervisor};
-use crate::telemetry::Series;
+use crate::sweep::Sweeper;
+use crate::telemetry::{Exporter, Series};
 use crate::upkeep::Upkeep;
-use crate::verifier;
+use crate::{alerts, verifier};
 
 const BACKLOG: i32 = 4_096;
 /// A batch still running after this is abandoned, which spends no attempt.
 const DRAIN_BATCHES_WITHIN: Duration = Duration::from_secs(5);
+const FLUSH_SPANS_WITHIN: Duration = Duration::from_secs(1);
 const UPKEEP_EVERY: Duration = Duration::from_secs(2);
 
 /// Runs until SIGTERM or SIGINT. The caller holds the data folder's lock.
@@ -39,7 +42,7 @@ pub async fn run(file: ConfigFile) -> anyhow::Result<()> {
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut hangup = signal(SignalKind::hangup())?;
     raise_open_file_limit();
-    let engine = Engine::start(file)?;
+    let mut engine = Engine::start(file)?;
 
     let admin = &engine.admin;
     let modules = async {
@@ -59,12 +62,16 @@ pub async fn run(file: ConfigFile) -> anyhow::Result<()> {
             admin.series.upkeep();
         }
     };
+    let monitoring = Box::pin(async {
+        let alerts = alerts::run(&admin.config, &admin.inbox, async || admin.vitals().await);
+        tokio::join!(metrics, alerts, admin.sweeper.roster.run(), engine.exporter.run())
+    });
     let ended = tokio::select! {
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
         actor = engine.supervisor.given_up() => Err(anyhow!("{actor} keeps failing, so hookmoor is exiting; its log has the cause")),
         failed = modules => failed,
-        _ = async { tokio::join!(reloads, metrics, admin.replayer.run(), admin.upkeep.run(), admin.keep_watch()) } => Ok(()),
+        _ = async { tokio::join!(reloads, monitoring, admin.sweeper.run(), admin.replayer.run(), admin.upkeep.run(), admin.keep_watch()) } => Ok(()),
     };
     let drained = engine.drain().await;
     ended.and(drained)
@@ -75,6 +82,7 @@ struct Engine {
     ingress: Supervised<HttpIngress>,
     scheduler: Supervised<Scheduler>,
     admin: Arc<Admin>,
+    exporter: Exporter,
 }
 
 impl Engine {
@@ -93,6 +101,14 @@ impl Engine {
         let inbox = Inbox::open(&fixed.data_dir, &supervisor)?;
         let sandbox = Sandbox::new(Some(fixed.data_dir.compiled_modules()))?;
         let here = Arbiter::current();
+        let verifier = verifier::Parts {
+            config: config.clone(),
+            inbox: inbox.clone(),
+            fetcher: Arc::default(),
+            series: series.clone(),
+        };
+        let roster = Roster::new(config.clone(), inbox.clone());
+        let exporter = Exporter::new(config.clone(), series.clone());
         let for_dead_letter = inbox.clone();
         let admin = Arc::new(Admin {
             token: admin::token(&fixed.data_dir).context("cannot write the admin token")?,
@@ -103,7 +119,7 @@ impl Engine {
             rejections: Arc::default(),
             watch: Arc::default(),
             replayer: Replayer::new(config.clone(), inbox.clone()),
-            sweeper: Arc::default(),
+            sweeper: Arc::new(Sweeper::new(verifier.clone(), roster)),
             upkeep: Arc::new(Upkeep::new(config.clone(), inbox.clone())),
             file,
             config: config.clone(),
@@ -118,12 +134,7 @@ impl Engine {
             draining: Arc::default(),
             rejections: admin.rejections.clone(),
             supervisor: supervisor.clone(),
-            verifier: verifier::Parts {
-                config: config.clone(),
-                inbox: inbox.clone(),
-                fetcher: Arc::default(),
-                series: series.clone(),
-            },
+            verifier,
         };
         let ingress =
             supervisor.start("HttpIngress", &here, move || HttpIngress::new(parts.clone()));
@@ -142,10 +153,10 @@ impl Engine {
         write_private(&fixed.data_dir.addresses(), &serde_json::to_vec(&addresses)?)
             .context("cannot write to the data folder")?;
         tracing::info!(intake = %addresses.intake, admin = %addresses.admin, "listening");
-        Ok(Self { supervisor, ingress, scheduler, admin })
+        Ok(Self { supervisor, ingress, scheduler, admin, exporter })
     }
 
-    async fn drain(self) -> anyhow::Result<()> {
+    async fn drain(mut self) -> anyhow::Result<()> {
         tracing::info!("draining");
         let ((answered, requests), (settled, batches)) = (oneshot::channel(), oneshot::channel());
         self.ingress.tell(ingress::Drain(answered));
@@ -155,7 +166,9 @@ impl Engine {
         }
         let _ = std::fs::remove_file(self.admin.config.load().fixed.data_dir.addresses());
         self.admin.sign_off().await;
+        let _ = self.admin.sweeper.roster.save().await;
         self.admin.inbox.close().await?;
+        let _ = tokio::time::timeout(FLUSH_SPANS_WITHIN, self.exporter.flush()).await;
         tracing::info!("stopped");
         Ok(())
     }

@@ -79,6 +79,15 @@ async fn examine(mut file: ConfigFile, findings: &mut Findings) -> anyhow::Resul
     if let Some(tls) = &fixed.tls {
         findings.add("tls", Identity::load(tls).map(|_| "the key fits the certificate".to_owned()));
     }
+    let urls = [
+        ("alerts", file.alerts().map(|alerts| alerts.map(|it| it.url))),
+        ("traces", file.traces().map(|traces| traces.map(|it| it.url))),
+    ];
+    for (check, url) in urls.into_iter().filter_map(|(check, url)| Some((check, url.transpose()?)))
+    {
+        let host = url.map(|url| format!("they go to {}", url.host_str().unwrap_or_default()));
+        findings.add(check, host.map_err(Into::into));
+    }
     findings.add("disk", disk(&fixed.data_dir, file.disk_reserve()));
     Ok(())
 }
@@ -94,7 +103,11 @@ fn source(file: &ConfigFile, name: &str) -> anyhow::Result<String> {
         live > 0 || source.secrets.is_empty(),
         "every secret has expired; add a current one to `secrets`"
     );
-    Ok(format!("{}, with {}", source.provider, count(live as u64, "secret", "secrets")))
+    let swept = file
+        .sweep(name)?
+        .map(|it| format!(", swept every {}", humantime::format_duration(it.every)));
+    let secrets = count(live as u64, "secret", "secrets");
+    Ok(format!("{}, with {secrets}{}", source.provider, swept.unwrap_or_default()))
 }
 
 async fn database(file: &ConfigFile, name: &str) -> anyhow::Result<String> {

@@ -16,9 +16,12 @@ pub enum ConfigError {
 }
 
 /// The text of the file, to turn a position into a line.
+#[derive(Clone)]
 pub(super) struct Document {
     pub path: PathBuf,
     pub text: String,
+    /// For a test on fixtures, which verifies nothing and calls nobody.
+    pub without_secrets: bool,
 }
 
 impl Document {

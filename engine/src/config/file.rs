@@ -12,10 +12,11 @@ use toml::Spanned;
 
 use super::error::Document;
 use super::handler::HandlerTable;
+use super::monitoring::{AlertsTable, TracesTable};
 use super::secret::Secret;
 use super::source::SourceTable;
 use super::values::{Address, Label, List, Network, Size, Span};
-use super::{Config, ConfigError, Fixed, Handler, Source, Tls};
+use super::{Alerts, Config, ConfigError, Fixed, Handler, Source, Sweep, Tls, Traces};
 use crate::data_dir::DataDir;
 use crate::event::Name;
 use crate::providers::{self, Provider};
@@ -29,7 +30,7 @@ type Tables<T> = BTreeMap<Spanned<Label>, T>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Root {
+pub(super) struct Root {
     listen: Option<Address>,
     data_dir: Option<PathBuf>,
     keep_alive: Option<Span>,
@@ -45,7 +46,9 @@ struct Root {
     #[serde(default)]
     sources: Tables<SourceTable>,
     #[serde(default)]
-    handlers: Tables<HandlerTable>,
+    pub handlers: Tables<HandlerTable>,
+    alerts: Option<AlertsTable>,
+    traces: Option<TracesTable>,
 }
 
 #[derive(Deserialize)]
@@ -62,7 +65,7 @@ struct DatabaseTable {
 
 pub struct ConfigFile {
     pub(super) document: Document,
-    root: Root,
+    pub(super) root: Root,
     /// Stands in for database URLs whose variable is unset. `dev` gives its private Postgres.
     pub fallback_url: Option<String>,
 }
@@ -79,7 +82,7 @@ impl ConfigFile {
     }
 
     pub(super) fn parse(path: &Path, text: String) -> Result<Self, ConfigError> {
-        let document = Document { path: path.to_owned(), text };
+        let document = Document { path: path.to_owned(), text, without_secrets: false };
         let root = toml::from_str(&document.text).map_err(|error| document.syntax_error(&error))?;
         Ok(Self { document, root, fallback_url: None })
     }
@@ -145,6 +148,10 @@ impl ConfigFile {
 
     /// A source without its handlers. It reads no secrets but its own.
     pub fn source(&self, name: &str) -> Result<Source, ConfigError> {
+        self.source_in(name, &self.document)
+    }
+
+    pub(super) fn source_in(&self, name: &str, document: &Document) -> Result<Source, ConfigError> {
         let (name, table) = self.find("source", &self.root.sources, name)?;
         let wanted = table.provider.get_ref();
         let own = self.root.providers.iter().find(|(name, _)| *name.get_ref().0 == **wanted);
@@ -160,7 +167,25 @@ impl ConfigFile {
                 format!("unknown provider `{wanted}`; {}", suggest(wanted, known)),
             )
         })?;
-        table.resolve(name, &provider, &self.document)
+        table.resolve(name, &provider, document)
+    }
+
+    /// It is apart from the source, so that `send` needs no API credential.
+    pub fn sweep(&self, source: &str) -> Result<Option<Sweep>, ConfigError> {
+        let (name, table) = self.find("source", &self.root.sources, source)?;
+        let provider = table.provider.get_ref().to_lowercase();
+        let sweep = table.sweep.as_ref().map(|sweep| sweep.resolve(&provider, &self.document));
+        sweep.transpose().map_err(|advice| {
+            self.document.error(&name.span(), format!("source `{source}`: {advice}"))
+        })
+    }
+
+    pub fn alerts(&self) -> Result<Option<Alerts>, ConfigError> {
+        self.root.alerts.as_ref().map(|table| table.resolve(&self.document)).transpose()
+    }
+
+    pub fn traces(&self) -> Result<Option<Traces>, ConfigError> {
+        self.root.traces.as_ref().map(|table| table.resolve(&self.document)).transpose()
     }
 
     pub fn resolve(&self) -> Result<Config, ConfigError> {
@@ -172,6 +197,7 @@ impl ConfigFile {
         let (mut sources, mut paths) = (BTreeMap::new(), HashMap::new());
         for name in names(&self.root.sources) {
             let mut source = self.source(name)?;
+            source.sweep = self.sweep(name)?;
             source.handlers = handlers
                 .values()
                 .filter(|handler| handler.source == source.name)
@@ -194,6 +220,8 @@ impl ConfigFile {
             databases,
             sources,
             handlers,
+            alerts: self.alerts()?,
+            traces: self.traces()?,
             paths,
         })
     }
@@ -234,7 +262,7 @@ impl ConfigFile {
         handlers.collect()
     }
 
-    fn find<'a, T>(
+    pub(super) fn find<'a, T>(
         &self,
         what: &str,
         tables: &'a Tables<T>,

@@ -8,12 +8,15 @@ mod error;
 mod file;
 mod filter;
 mod handler;
+mod monitoring;
 mod retention;
 mod schema;
 mod secret;
 mod source;
+mod sweep;
 #[cfg(test)]
 mod tests;
+mod trial;
 mod values;
 
 use std::collections::{BTreeMap, HashMap};
@@ -30,8 +33,10 @@ pub use error::ConfigError;
 pub use file::ConfigFile;
 pub use filter::Subject;
 pub use handler::{Handler, ModuleSource, Retry};
+pub use monitoring::{Alerts, Traces};
 pub use retention::Retention;
 pub use source::Source;
+pub use sweep::{Listing, Login, Sweep};
 
 use crate::data_dir::{DataDir, Space};
 use crate::event::Name;
@@ -48,6 +53,8 @@ pub struct Config {
     pub databases: BTreeMap<Name, Arc<Database>>,
     pub sources: BTreeMap<Name, Arc<Source>>,
     pub handlers: BTreeMap<Name, Arc<Handler>>,
+    pub alerts: Option<Alerts>,
+    pub traces: Option<Traces>,
     /// By path, without a trailing slash.
     paths: HashMap<String, Arc<Source>>,
 }
@@ -87,12 +94,14 @@ impl Config {
             .ok_or_else(|| anyhow!("there is no handler `{name}`; {}", known()))
     }
 
-    /// Carries over when each secret last matched.
+    /// Carries over each source's traffic, and when its secrets last matched.
     pub fn inherit(&self, old: &Self) {
         for (name, source) in &self.sources {
             if let Some(old) = old.sources.get(name) {
                 source.inherit(old);
             }
+            // A new source's time starts now.
+            source.traffic();
         }
     }
 }

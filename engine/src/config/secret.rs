@@ -12,6 +12,9 @@ use serde::{Deserialize, Deserializer};
 
 use super::error::Document;
 
+/// It would pass for a token, or for a signing key.
+const STAND_IN: &str = "bm8gc2VjcmV0IGlzIHJlYWQgZm9yIGEgdHJpYWwu";
+
 pub struct Secret {
     place: Place,
     pub expires: Option<Timestamp>,
@@ -30,6 +33,14 @@ impl Secret {
 
     /// Its text, without the whitespace that pasting and editors add. The error is advice.
     pub(super) fn read(&self, document: &Document) -> Result<String, String> {
+        self.read_or(document, STAND_IN)
+    }
+
+    /// `stand_in` is what it reads as where secrets are left unread.
+    pub(super) fn read_or(&self, document: &Document, stand_in: &str) -> Result<String, String> {
+        if document.without_secrets {
+            return Ok(stand_in.to_owned());
+        }
         let (text, place) = match &self.place {
             Place::Text(text) => (text.clone(), "the text in the config".to_owned()),
             Place::Env(name) => {

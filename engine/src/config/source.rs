@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use ipnet::IpNet;
 use serde::Deserialize;
@@ -15,10 +16,12 @@ use super::filter::{Conditions, Filter};
 use super::retention::Retention;
 use super::schema::Schemas;
 use super::secret::Secret;
-use super::values::{Label, List, Network, Size};
+use super::sweep::{Sweep, SweepTable};
+use super::values::{Label, List, Network, Size, Span};
 use super::{ConfigError, Handler};
 use crate::event::{Moment, Name};
 use crate::providers::{Endpoint, GzipSigned, Key, Options, Provider, Template, Tolerance};
+use crate::roster::Traffic;
 
 const MAX_BODY: usize = 25 << 20;
 const LARGEST_MAX_BODY: usize = 256 << 20;
@@ -32,6 +35,8 @@ pub(super) struct SourceTable {
     max_body: Option<Spanned<Size>>,
     allow_from: Option<List<Network>>,
     retention: Option<Retention>,
+    max_silence: Option<Span>,
+    pub sweep: Option<SweepTable>,
     #[serde(default)]
     filter: Conditions,
     #[serde(default)]
@@ -72,6 +77,10 @@ pub struct Source {
     pub schemas: Schemas,
     pub secrets: Vec<SecretUse>,
     pub handlers: Vec<Arc<Handler>>,
+    pub sweep: Option<Sweep>,
+    pub max_silence: Option<Duration>,
+    /// Set late, so that a reload can hand the old one on.
+    traffic: OnceLock<Arc<Traffic>>,
 }
 
 /// All that may be told about a secret.
@@ -104,7 +113,12 @@ impl SecretUse {
 }
 
 impl Source {
+    pub fn traffic(&self) -> &Arc<Traffic> {
+        self.traffic.get_or_init(Arc::default)
+    }
+
     pub(super) fn inherit(&self, old: &Self) {
+        self.traffic.get_or_init(|| old.traffic().clone());
         for secret in &self.secrets {
             let same = old.secrets.iter().find(|old| old.fingerprint == secret.fingerprint);
             secret.matched(same.and_then(SecretUse::last_matched).unwrap_or_default());
@@ -124,7 +138,7 @@ impl SourceTable {
             |span, advice: String| document.error(&span, format!("source `{name}`: {advice}"));
 
         let mut keys = Vec::new();
-        if let Some(secrets) = &self.secrets {
+        if let Some(secrets) = self.secrets.as_ref().filter(|_| !document.without_secrets) {
             for secret in &secrets.get_ref().0 {
                 let text = secret.read(document).map_err(|advice| error(secrets.span(), advice))?;
                 keys.push(Key { text, expires: secret.expires });
@@ -161,7 +175,9 @@ impl SourceTable {
         }
 
         let secrets = keys.iter().map(SecretUse::of).collect();
-        let endpoint = Endpoint::new(provider, keys, self.options(verify_token, max_body));
+        let mut options = self.options(verify_token, max_body);
+        options.unauthenticated |= document.without_secrets;
+        let endpoint = Endpoint::new(provider, keys, options);
         Ok(Source {
             endpoint: endpoint.map_err(|advice| error(label.span(), advice.to_string()))?,
             paths: self.paths(&name),
@@ -177,6 +193,9 @@ impl SourceTable {
             schemas,
             secrets,
             handlers: Vec::new(),
+            sweep: None,
+            max_silence: self.max_silence.as_ref().map(|span| span.0),
+            traffic: OnceLock::new(),
         })
     }
 

@@ -10,6 +10,7 @@ use ipnet::IpNet;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, IntoDeserializer, Visitor};
 use serde::{Deserialize, Deserializer};
+use url::Url;
 
 use crate::event::Name;
 
@@ -59,6 +60,7 @@ parsed!(
     |text| text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from)),
     "an IP address or a network such as \"192.0.2.0/24\""
 );
+parsed!(WebUrl(Url), |text| WebUrl::parse(&text), "a URL that starts with https:// or http://");
 parsed!(
     /// It goes into URLs and metrics as it is.
     Label(Name),
@@ -68,6 +70,12 @@ parsed!(
     },
     "a name of up to 64 letters, digits, `-` and `_`"
 );
+
+impl WebUrl {
+    pub fn parse(text: &str) -> Option<Url> {
+        Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+    }
+}
 
 /// A list, or its one item without the brackets.
 #[derive(Debug, Clone)]

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use actix_web::http::header::{CONTENT_LENGTH, HeaderValue, RETRY_AFTER, X_FORWARDED_FOR};
 use actix_web::http::{ConnectionType, StatusCode};
@@ -45,6 +46,9 @@ pub async fn receive(request: HttpRequest, payload: Payload, desk: Data<Desk>) -
             detail: "no source has this path; correct the provider's URL, or add it to a source's `paths`".into(),
         }),
     };
+    if let Some(source) = source {
+        source.traffic().note(answer.is_ok());
+    }
     let mut response = match answer {
         Ok(Answer { status, headers, body }) => {
             let mut response = HttpResponse::build(status_of(status));
@@ -88,6 +92,7 @@ impl Desk {
         source: &Arc<Source>,
         config: &Config,
     ) -> Result<Answer, Refusal> {
+        let began = Instant::now();
         if let Some(allowed) = &source.allow_from
             && !client(request, config).is_some_and(|client| peer::is_among(client, allowed))
         {
@@ -114,6 +119,7 @@ impl Desk {
             uri: request.uri().clone(),
             headers: request.headers().clone(),
             body,
+            began,
         };
         self.verifier.verify(incoming, permit).await
     }

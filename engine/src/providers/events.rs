@@ -17,7 +17,7 @@ use super::{Endpoint, Found, JsonAt, Request, json, time};
 pub(super) const MAX_BATCH: usize = 100_000;
 /// The longest id, type or key, in bytes.
 const MAX_NAME: usize = 255;
-const UNKNOWN_KIND: &str = "unknown";
+pub const UNKNOWN_KIND: &str = "unknown";
 /// The most ids that are noted of a refused batch.
 const MAX_CLAIMS: usize = 16;
 

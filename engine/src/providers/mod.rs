@@ -30,6 +30,7 @@ mod verdict;
 mod verify;
 
 pub use endpoint::Endpoint;
+pub use events::UNKNOWN_KIND;
 pub use json::text_at;
 pub use odd::certificate::Certificate;
 pub use options::{GzipSigned, Key, Options, SetupError, Tolerance};

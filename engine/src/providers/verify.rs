@@ -15,7 +15,9 @@ use super::scope::{Content, Scope};
 use super::template::Field;
 use super::time::Window;
 use super::verdict::{Failure, Reason};
-use super::{Authentic, Endpoint, GzipSigned, JsonAt, Request, Tolerance, Verdict, events};
+use super::{
+    Answer, Authentic, Endpoint, Found, GzipSigned, JsonAt, Request, Tolerance, Verdict, events,
+};
 
 /// No unsigned handshake is longer, so longer bodies of strangers are not read for one.
 const MAX_HANDSHAKE_BODY: usize = 4096;
@@ -38,6 +40,15 @@ impl Endpoint {
             .unwrap_or_else(|failure| {
                 Verdict::Refused(failure.refusal(self.provider.unsigned_status.unwrap_or(400)))
             })
+    }
+
+    /// The events of a body that needs no proof, since it was fetched from the provider.
+    pub fn read_trusted(&self, request: &Request<'_>) -> Authentic {
+        let mut content = Content::new(request.body);
+        content.trust(self, request);
+        let (events, made) = events::find(Scope::new(self, request, &content));
+        let derived = made.unwrap_or_else(|| derived(&events, content));
+        Authentic { events, derived, answer: Answer::default(), key: None }
     }
 
     fn verify_compressed(&self, request: &Request<'_>, now: Timestamp) -> Result<Verdict, Failure> {
@@ -171,10 +182,7 @@ impl Endpoint {
         let mut answers = self.provider.answer.iter().filter(|reply| reply.applies(scope));
         let answer = answers.find_map(|reply| reply.answer(scope, mac)).unwrap_or_default();
         let (events, made) = events::find(scope);
-        let derived = made.unwrap_or_else(|| match events[0].json {
-            JsonAt::Derived(_) => content.into_text().map(Cow::into_owned).unwrap_or_default(),
-            _ => String::new(),
-        });
+        let derived = made.unwrap_or_else(|| derived(&events, content));
         let key = key.map(|key| key.index);
         Ok(Verdict::Authentic(Authentic { events, derived, answer, key }))
     }
@@ -219,5 +227,13 @@ impl Endpoint {
         let content = Content::new(request.body);
         let mac = self.keys.iter().flatten().filter(|key| key.is_live(now)).find_map(ReadyKey::mac);
         self.handshake(Scope::new(self, request, &content), mac, false)
+    }
+}
+
+/// The JSON that the events' places are in, unless that is the body.
+fn derived(events: &[Found], content: Content<'_>) -> String {
+    match events[0].json {
+        JsonAt::Derived(_) => content.into_text().map(Cow::into_owned).unwrap_or_default(),
+        _ => String::new(),
     }
 }

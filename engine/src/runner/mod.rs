@@ -11,6 +11,7 @@ mod postgres;
 mod priority;
 mod report;
 mod sandbox;
+mod stage;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -23,9 +24,10 @@ use tokio::sync::oneshot;
 use lane::Lane;
 pub use network::{Credential, Down, Network, Origin};
 use postgres::Connection;
-pub use postgres::{CREATE_SCHEMA, Database, Fault};
+pub use postgres::{Action, CREATE_SCHEMA, Cell, Change, Database, Fault};
 pub use report::{Batch, Ending, Report, Trouble};
 pub use sandbox::{Instance, Module, Program, Sandbox};
+pub use stage::{Acted, Stage, Take};
 
 use crate::event::Name;
 use crate::faults;

@@ -1,9 +1,9 @@
-//! The log line and the metrics for a delivery that has moved on.
+//! The log line, the metrics and the span for a delivery that has moved on.
 
 use std::time::Duration;
 
 use crate::event::{Delivery, Job, Outcome, Pending, State, Turn};
-use crate::telemetry::{Processed, Series};
+use crate::telemetry::{Processed, Role, Series, Step};
 
 /// Dead deliveries are left to `DeadLetter`.
 pub fn announce(series: &Series, job: &Job, next: &Delivery, took: Duration) {
@@ -63,6 +63,24 @@ pub fn announce(series: &Series, job: &Job, next: &Delivery, took: Duration) {
         }
     };
     series.processed(&job.event, &next.handler, status, took);
+    series.traces.record(&job.event.source, job.event.key, || Step {
+        id: job.event.id.clone(),
+        kind: job.event.kind.clone(),
+        took,
+        outcome: match (status, attempt.outcome) {
+            (Processed::DeadLettered, _) => "dead",
+            (Processed::Retry, _) => "failed",
+            (_, Outcome::Skipped) => "skipped",
+            (_, Outcome::AlreadyApplied) => "already_applied",
+            _ => "done",
+        },
+        role: Role::Attempt {
+            handler: next.handler.clone(),
+            number,
+            version: attempt.version,
+            failed: !matches!(status, Processed::Success),
+        },
+    });
 }
 
 pub fn blocker(delivery: &Delivery) -> Option<&str> {

@@ -1,4 +1,248 @@
 //! Sweeps: asking providers for the events that never arrived.
+//!
+//! Each covers the time since the last one that finished, and a little before. One that fails keeps
+//! what it has found and leaves the cursor alone, so the next covers the same time again.
 
-#[derive(Default)]
-pub struct Sweeper;
+mod api;
+mod github;
+mod haul;
+mod stripe;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use api::Api;
+use haul::Haul;
+
+use crate::config::{Listing, Source, Sweep};
+use crate::event::{Moment, Name};
+use crate::inbox;
+use crate::roster::Roster;
+use crate::verifier::Parts;
+
+/// A provider may list an event late, and its clock is not ours.
+const OVERLAP: Duration = Duration::from_mins(10);
+/// Stripe lists no more, and dedup keys are kept for longer.
+const FURTHEST_BACK: Duration = Duration::from_hours(30 * 24);
+/// A scheduled sweep leaves younger events to their webhooks, which are probably on their way.
+const IN_FLIGHT: Duration = Duration::from_mins(1);
+const RETRY_WITHIN: Duration = Duration::from_mins(5);
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+pub struct Sweeper {
+    parts: Parts,
+    pub roster: Roster,
+    /// A source's sweeps take turns.
+    turns: Mutex<HashMap<Name, Arc<tokio::sync::Mutex<()>>>>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Order {
+    /// In place of the cursor.
+    pub since: Option<Moment>,
+    pub dry_run: bool,
+    pub leave_younger_than: Duration,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[schema(as = SweepReport)]
+pub struct Report {
+    pub source: String,
+    pub from: Moment,
+    pub until: Moment,
+    pub dry_run: bool,
+    /// The events that the provider has for that time.
+    pub listed: u64,
+    /// Those that had arrived.
+    pub known: u64,
+    /// Those of a type that is not swept.
+    pub unwanted: u64,
+    /// Those whose payload the provider no longer has.
+    pub unavailable: u64,
+    /// Those that had been missed, and are now stored.
+    pub recovered: u64,
+    /// The first 100 of them.
+    pub ids: Vec<String>,
+    /// None while it runs.
+    pub finished_at: Option<Moment>,
+    /// Why it stopped early.
+    pub problem: Option<String>,
+}
+
+/// All that is kept of a source's sweeps.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[schema(as = SweepStatus)]
+pub struct Status {
+    pub source: String,
+    /// The cursor: every event up to this time has been looked for.
+    pub swept_through: Option<Moment>,
+    /// Without its `ids`.
+    pub last: Option<Report>,
+    /// How many in a row have failed.
+    pub failures: u32,
+}
+
+impl Status {
+    fn is_due(&self, every: Duration, now: Moment) -> bool {
+        let wait = if self.failures > 0 { every.min(RETRY_WITHIN) } else { every };
+        self.last.as_ref().and_then(|last| last.finished_at).is_none_or(|last| last + wait <= now)
+    }
+
+    /// Where the next sweep starts. Events from before the source existed were someone else's to handle.
+    fn resumes_at(&self, source_since: Moment) -> Moment {
+        self.swept_through.map_or(source_since, |cursor| before(cursor, OVERLAP).max(source_since))
+    }
+}
+
+impl Sweeper {
+    pub fn new(parts: Parts, roster: Roster) -> Self {
+        Self { parts, roster, turns: Mutex::default() }
+    }
+
+    /// Sweeps each source when it is due, for as long as the engine runs.
+    pub async fn run(&self) {
+        loop {
+            let mut pause = LOOK_EVERY;
+            for source in self.parts.config.load_full().sources.values() {
+                let Some(Sweep { every, .. }) = source.sweep else { continue };
+                let order =
+                    Order { leave_younger_than: IN_FLIGHT.min(every / 10), ..Order::default() };
+                if self.status(source).await.is_ok_and(|it| it.is_due(every, Moment::now()))
+                    && let Err(error) = self.sweep(source, order, &|_| {}).await
+                {
+                    tracing::error!(
+                        source = &*source.name,
+                        reason = format!("{error:#}"),
+                        "cannot sweep"
+                    );
+                    // Nothing has recorded the failure, so it is still due.
+                    pause = every.min(RETRY_WITHIN);
+                }
+            }
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    /// The last sweep of each source that has `sweep` in its config.
+    pub async fn statuses(&self) -> inbox::Result<Vec<Status>> {
+        let mut statuses = Vec::new();
+        for source in self.parts.config.load_full().sources.values() {
+            if source.sweep.is_some() {
+                statuses.push(self.status(source).await?);
+            }
+        }
+        Ok(statuses)
+    }
+
+    /// The provider's failures are in the report. An error is one of ours.
+    pub async fn sweep(
+        &self,
+        source: &Source,
+        order: Order,
+        progress: &dyn Fn(&Report),
+    ) -> anyhow::Result<Report> {
+        let name = &source.name;
+        let sweep = source.sweep.as_ref().with_context(|| {
+            format!(
+                "source `{name}` has no API credential; add [sources.{name}.sweep] to the config"
+            )
+        })?;
+        let turn = self.turns.lock().entry(name.clone()).or_default().clone();
+        let _turn = turn.lock().await;
+
+        let (mut status, now) = (self.status(source).await?, Moment::now());
+        let usual = status.resumes_at(self.roster.entry(source).await?.since);
+        let from = order.since.unwrap_or(usual).max(before(now, FURTHEST_BACK));
+        let report = Report {
+            source: name.to_string(),
+            // Providers' times are in whole seconds.
+            from: Moment::from_millis(from.millis() / 1_000 * 1_000),
+            until: before(now, order.leave_younger_than),
+            dry_run: order.dry_run,
+            ..Report::default()
+        };
+        let mut haul = Haul::new(report, &self.parts, (source, sweep), progress)?;
+        let listed = list(sweep, &mut haul).await;
+        let problem = listed.and(haul.store().await).err().map(|error| format!("{error:#}"));
+        let report = Report { finished_at: Some(Moment::now()), problem, ..haul.report };
+        if order.dry_run {
+            return Ok(report);
+        }
+
+        if report.problem.is_none() && from <= usual.max(before(now, FURTHEST_BACK)) {
+            status.swept_through = status.swept_through.max(Some(report.until));
+        }
+        status.failures = if report.problem.is_some() { status.failures + 1 } else { 0 };
+        // The ids stay out of the note, where no erasure would find them.
+        status.last = Some(Report { ids: Vec::new(), ..report.clone() });
+        self.parts.inbox.set_note(&note(source), &status).await?;
+        announce(&report);
+        Ok(report)
+    }
+
+    async fn status(&self, source: &Source) -> inbox::Result<Status> {
+        let stored = self.parts.inbox.note(&note(source)).await?;
+        Ok(Status { source: source.name.to_string(), ..stored.unwrap_or_default() })
+    }
+}
+
+async fn list(sweep: &Sweep, haul: &mut Haul<'_>) -> anyhow::Result<()> {
+    if haul.report.from > haul.report.until {
+        return Ok(());
+    }
+    let api = Api::new(sweep)?;
+    match &sweep.listing {
+        Listing::GitHub { hook } => github::list(&api, hook, haul).await,
+        Listing::Stripe { accounts, thin } => {
+            // One account that has gone must not hide the others' events.
+            let mut listed = stripe::list(&api, None, *thin, haul).await;
+            for account in accounts {
+                let next = stripe::list(&api, Some(account), *thin, haul).await;
+                listed = listed.and(next.with_context(|| format!("for {account}")));
+            }
+            listed
+        }
+    }
+}
+
+fn announce(Report { source, listed, recovered, unavailable, problem, .. }: &Report) {
+    metrics::counter!("webhooks_swept_total", "source" => source.clone()).increment(*recovered);
+    match problem {
+        Some(reason) => tracing::error!(source, listed, recovered, reason, "a sweep failed"),
+        None if recovered + unavailable > 0 => {
+            tracing::warn!(source, listed, recovered, unavailable, "a sweep found missed events");
+        }
+        None => tracing::info!(source, listed, "a sweep found nothing missed"),
+    }
+}
+
+fn note(source: &Source) -> String {
+    format!("sweep {}", source.name)
+}
+
+fn before(moment: Moment, span: Duration) -> Moment {
+    Moment::from_millis(
+        moment.millis().saturating_sub(span.as_millis().try_into().unwrap_or(u64::MAX)),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn windows_overlap_but_never_reach_before_the_source() {
+        let minute = |number: u64| Moment::from_millis(number * 60_000);
+        let after = |cursor: Option<u64>| {
+            Status { swept_through: cursor.map(minute), ..Status::default() }
+                .resumes_at(minute(100))
+        };
+        assert_eq!([None, Some(105), Some(160)].map(after), [100, 100, 150].map(minute));
+    }
+}

@@ -4,13 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use metrics::{
-    Counter, Histogram, counter, describe_counter, describe_gauge, describe_histogram, histogram,
-};
+use metrics::{Counter, Histogram, counter, describe_counter, describe_histogram, histogram};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use parking_lot::{Mutex, RwLock};
 
 use super::pulse::Pulse;
+use super::traces::Traces;
 use crate::event::{Event, Name};
 
 /// For each source, so that a flood at one takes no other's labels.
@@ -29,6 +28,7 @@ pub enum Processed {
 /// Keeps each series' handle, which spares hashing its labels for every event.
 pub struct Series {
     pub pulse: Pulse,
+    pub traces: Traces,
     exporter: PrometheusHandle,
     sources: RwLock<HashMap<Name, HashMap<String, Arc<OfType>>>>,
 }
@@ -54,14 +54,14 @@ impl Series {
             "webhook_processing_duration_seconds",
             "From the start of an attempt's batch to its commit."
         );
-        describe_gauge!("webhook_queue_depth", "Pending deliveries.");
-        describe_gauge!(
-            "webhook_oldest_pending_age_seconds",
-            "How long ago the oldest pending event arrived."
-        );
-        describe_gauge!("webhook_dead_letters", "Dead deliveries.");
-        describe_gauge!("webhook_database_up", "1 while the database takes work.");
-        Ok(Self { pulse: Pulse::default(), exporter, sources: RwLock::default() })
+        describe_counter!("webhooks_swept_total", "Missed events that sweeps recovered.");
+        describe_counter!("webhook_spans_dropped_total", "Spans that the collector did not take.");
+        Ok(Self {
+            pulse: Pulse::default(),
+            traces: Traces::default(),
+            exporter,
+            sources: RwLock::default(),
+        })
     }
 
     pub fn received(&self, source: &Name, kind: &str) {

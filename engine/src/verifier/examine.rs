@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::sync::Arc;
+use std::time::Instant;
 
 use actix_web::http::Method;
 use actix_web::http::Uri;
@@ -23,6 +24,7 @@ pub struct Incoming {
     pub uri: Uri,
     pub headers: HeaderMap,
     pub body: Bytes,
+    pub began: Instant,
 }
 
 pub enum Examined {
@@ -33,8 +35,8 @@ pub enum Examined {
 }
 
 pub fn examine(incoming: &Incoming, certificate: Option<&Certificate>, now: Timestamp) -> Examined {
-    let Incoming { source, method, uri, headers, body } = incoming;
-    let mut headers: Vec<(&str, &[u8])> =
+    let Incoming { source, method, uri, headers, body, .. } = incoming;
+    let headers: Vec<(&str, &[u8])> =
         headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
     let (path, query) = (uri.path(), uri.query().unwrap_or_default());
     let request =
@@ -45,24 +47,48 @@ pub fn examine(incoming: &Incoming, certificate: Option<&Certificate>, now: Time
             if let Some(key) = key {
                 source.secrets[key].matched(now.into());
             }
-            headers.retain(|(name, _)| !source.endpoint.is_credential(name));
-            headers.sort_by_key(|(name, _)| *name);
-            let event = |found: Found| {
-                let (at, derived) = (&found.json, derived.as_bytes());
-                let checksum = xxh3_64(at.source(body, derived).unwrap_or(body));
-                let subject =
-                    Subject { headers: &headers, at, body, derived, json: OnceCell::new() };
-                let routing = route(source, &found.kind, &subject);
-                describe(source, found, routing, checksum, now.into())
-            };
-            let events = events.into_iter().map(event).collect();
-            let request = PackedRequest::new(headers.iter().copied(), body, derived.as_bytes());
-            Examined::Store(Arrival { request, events }, answer)
+            Examined::Store(arrival(source, headers, body, events, &derived, now.into()), answer)
         }
         Verdict::Handshake { answer, then_get } => Examined::Handshake { answer, then_get },
         Verdict::NeedsCertificate(url) => Examined::NeedsCertificate(url),
         Verdict::Refused(refusal) => Examined::Refused(refusal),
     }
+}
+
+/// For a body that came from no stranger: one that a sweep fetched, or a fixture.
+pub fn examine_trusted(
+    source: &Source,
+    headers: &[(String, String)],
+    body: &[u8],
+    now: Moment,
+) -> Arrival {
+    let headers: Vec<_> = headers.iter().map(|(name, value)| (&**name, value.as_bytes())).collect();
+    let (method, path) = ("POST", &source.paths[0]);
+    let request = Request { method, path, query: "", headers: &headers, body, certificate: None };
+    let Authentic { events, derived, .. } = source.endpoint.read_trusted(&request);
+    arrival(source, headers, body, events, &derived, now)
+}
+
+fn arrival(
+    source: &Source,
+    mut headers: Vec<(&str, &[u8])>,
+    body: &[u8],
+    events: Vec<Found>,
+    derived: &str,
+    now: Moment,
+) -> Arrival {
+    headers.retain(|(name, _)| !source.endpoint.is_credential(name));
+    headers.sort_by_key(|(name, _)| *name);
+    let event = |found: Found| {
+        let (at, derived) = (&found.json, derived.as_bytes());
+        let checksum = xxh3_64(at.source(body, derived).unwrap_or(body));
+        let subject = Subject { headers: &headers, at, body, derived, json: OnceCell::new() };
+        let routing = route(source, &found.kind, &subject);
+        describe(source, found, routing, checksum, now)
+    };
+    let events = events.into_iter().map(event).collect();
+    let request = PackedRequest::new(headers.iter().copied(), body, derived.as_bytes());
+    Arrival { request, events }
 }
 
 fn describe(source: &Source, found: Found, routing: Routing, checksum: u64, now: Moment) -> Event {

@@ -6,23 +6,25 @@
 mod examine;
 mod fetch;
 mod route;
+mod store;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use actix::{Actor, AsyncContext, Context, Handler, Message};
 use actix_web::http::header::CONTENT_ENCODING;
 use jiff::Timestamp;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-pub use examine::Incoming;
 use examine::{Examined, examine};
+pub use examine::{Incoming, examine_trusted};
 pub use fetch::Fetcher;
 pub use route::{fan_out, route};
+pub use store::store;
 
 use crate::config::LiveConfig;
-use crate::event::{Event, Hold, Name};
 use crate::faults;
-use crate::inbox::{Admission, Arrival, Inbox};
+use crate::inbox::{Arrival, Inbox};
 use crate::providers::{Answer, Refusal};
 use crate::supervisor::Supervised;
 use crate::telemetry::Series;
@@ -50,6 +52,7 @@ pub struct Verifier {
 struct Waiting {
     answer: Answer,
     reply: Reply,
+    began: Instant,
     _permit: OwnedSemaphorePermit,
 }
 
@@ -94,12 +97,13 @@ impl Handler<Verify> for Verifier {
 
     fn handle(&mut self, Verify { incoming, permit, reply }: Verify, context: &mut Context<Self>) {
         faults::point("Verifier");
+        let began = incoming.began;
         if incoming.body.len() <= LARGEST_INLINE && !incoming.headers.contains_key(CONTENT_ENCODING)
         {
             match examine(&incoming, None, Timestamp::now()) {
                 Examined::Store(arrival, answer) => {
                     return self.handle(
-                        Verified(arrival, Waiting { answer, reply, _permit: permit }),
+                        Verified(arrival, Waiting { answer, reply, began, _permit: permit }),
                         context,
                     );
                 }
@@ -111,7 +115,10 @@ impl Handler<Verify> for Verifier {
         actix::spawn(async move {
             match examine_at_leisure(incoming, &fetcher).await {
                 Ok((Some(arrival), answer)) => {
-                    this.do_send(Verified(arrival, Waiting { answer, reply, _permit: permit }));
+                    this.do_send(Verified(
+                        arrival,
+                        Waiting { answer, reply, began, _permit: permit },
+                    ));
                 }
                 other => drop(reply.send(other.map(|(_, answer)| answer))),
             }
@@ -180,76 +187,21 @@ impl Handler<Store> for Verifier {
     type Result = ();
 
     fn handle(&mut self, _: Store, _: &mut Context<Self>) {
-        let (arrivals, senders): (Vec<Arrival>, Vec<Waiting>) = self.verified.drain(..).unzip();
-        let config = self.parts.config.load();
-        let bytes = arrivals.iter().map(|arrival| arrival.request.0.len() as u64).sum();
-        if config.space().is_ok_and(|space| !space.fits(bytes)) {
-            let detail = "the data folder's disk is down to its reserve; free some space, and intake resumes";
-            for sender in senders {
-                let _ = sender.reply.send(Err(unavailable("disk_full", detail.to_owned())));
+        let verified = self.verified.drain(..);
+        let (arrivals, senders): (_, Vec<Waiting>) =
+            verified.map(|(arrival, sender)| ((arrival, sender.began), sender)).unzip();
+        match store(&self.parts, arrivals) {
+            Err(refusal) => {
+                for sender in senders {
+                    let _ = sender.reply.send(Err(refusal.clone()));
+                }
             }
-            return;
-        }
-
-        let notes: Vec<Note> =
-            arrivals.iter().flat_map(|arrival| &arrival.events).map(Note::of).collect();
-        let (stored, series) = (self.parts.inbox.accept(arrivals), self.parts.series.clone());
-        actix::spawn(async move {
-            let Ok(admissions) = stored.await else { return };
-            for (note, admission) in notes.iter().zip(admissions.into_iter().flatten()) {
-                note.announce(admission, &series);
-            }
-            for sender in senders {
-                let _ = sender.reply.send(Ok(sender.answer));
-            }
-        });
-    }
-}
-
-/// What to log and count about an event, once the inbox has taken it.
-struct Note {
-    source: Name,
-    id: String,
-    kind: String,
-    routed: bool,
-    hold: Option<Hold>,
-}
-
-impl Note {
-    fn of(event: &Event) -> Self {
-        let Event { source, id, kind, deliveries, hold, .. } = event;
-        Self {
-            source: source.clone(),
-            id: id.clone(),
-            kind: kind.clone(),
-            routed: !deliveries.is_empty(),
-            hold: hold.clone(),
-        }
-    }
-
-    fn announce(&self, admission: Admission, series: &Series) {
-        let (event_id, source, event_type) = (self.id.as_str(), &*self.source, self.kind.as_str());
-        if admission == Admission::New {
-            series.received(&self.source, event_type);
-        } else {
-            metrics::counter!("webhooks_duplicate_total", "source" => source.to_owned())
-                .increment(1);
-        }
-        match (admission, &self.hold) {
-            (Admission::Duplicate, _) => tracing::info!(event_id, source, "a duplicate"),
-            (Admission::Clash, _) => tracing::warn!(
-                event_id,
-                source,
-                "a duplicate whose content differs; the first copy stands"
-            ),
-            (_, Some(Hold::Quarantined(reason))) => {
-                tracing::warn!(event_id, source, event_type, reason, "quarantined");
-            }
-            (_, Some(Hold::Filtered(reason))) => {
-                tracing::info!(event_id, source, event_type, reason, "filtered");
-            }
-            _ if self.routed => tracing::debug!(event_id, source, event_type, "stored"),
-            _ => tracing::info!(event_id, source, event_type, "unrouted"),
+            Ok(stored) => drop(actix::spawn(async move {
+                let Ok(_) = stored.await else { return };
+                for sender in senders {
+                    let _ = sender.reply.send(Ok(sender.answer));
+                }
+            })),
         }
     }
 }

@@ -76,6 +76,22 @@ pub fn holes(sql: &str) -> Result<Vec<Hole>, Refusal> {
     if begun { Ok(holes) } else { Err(Refusal::NotData) }
 }
 
+/// Whether a statement itself says that it writes. A function that it calls may too.
+pub fn writes(sql: &str) -> bool {
+    let (mut at, mut previous) = (0, "");
+    while at < sql.len() {
+        let (token, length) = next(&sql.as_bytes()[at..]);
+        let text = &sql[at..at + length];
+        let is = |word: &str, names: &[&str]| names.iter().any(|it| word.eq_ignore_ascii_case(it));
+        if is(text, &["insert", "update", "delete", "merge"]) && !is(previous, &["for", "key"]) {
+            return true;
+        }
+        previous = if token == Token::Blank { previous } else { text };
+        at += length;
+    }
+    false
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Token {
     Blank,
@@ -187,6 +203,12 @@ mod tests {
         for sql in ["SELECT 1; COMMIT", r"SELECT '\'; COMMIT --'", ";COMMIT"] {
             assert_eq!(holes(sql), Err(Refusal::Several), "{sql}");
         }
+    }
+
+    #[test]
+    fn a_lock_or_a_string_is_no_write() {
+        assert!(writes("WITH a AS (INSERT INTO t VALUES (1) RETURNING *) TABLE a"));
+        assert!(!writes("SELECT 'delete', \"update\" FROM t FOR NO KEY UPDATE"));
     }
 
     #[test]

@@ -3,6 +3,7 @@
 //! Nothing here relies on a session: every statement with parameters runs inside a transaction, and
 //! settings and locks end with it, so a pooler in transaction mode changes nothing but speed.
 
+mod capture;
 mod connection;
 mod database;
 mod fault;
@@ -17,6 +18,7 @@ mod upsert;
 mod url;
 mod value;
 
+pub use capture::{Action, Capture, Cell, Change, Guard};
 pub use connection::Connection;
 pub use database::Database;
 pub use fault::{Class, Fault};

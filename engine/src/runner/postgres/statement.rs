@@ -11,6 +11,7 @@ use sqlx::postgres::PgArguments;
 use sqlx::query::Query;
 use sqlx::{AssertSqlSafe, Either, Executor, Postgres, SqlSafeStr, SqlStr, Statement};
 
+use super::capture::Calls;
 use super::lexer::{self, Hole};
 use super::{Class, Connection, Fault, Transaction};
 use crate::runner::contract::{Rows, Value};
@@ -31,14 +32,22 @@ pub(super) struct Rewritten {
 
 impl Transaction {
     pub async fn execute(&mut self, sql: String, parameters: Vec<Value>) -> Result<u64, Fault> {
+        let call = self.calls.is_some().then(|| Calls::statement(&sql, &parameters));
         let (_, query) = self.bind(sql, parameters).await?;
         let connection = &mut self.connection;
-        Ok(connection.watch.over(query.execute(&mut connection.raw)).await?.rows_affected())
+        let done = connection.watch.over(query.execute(&mut connection.raw)).await;
+        let rows = done.map(|done| done.rows_affected());
+        self.note(call, rows.as_ref().is_ok_and(|&rows| rows > 0));
+        rows
     }
 
     pub async fn query(&mut self, sql: String, parameters: Vec<Value>) -> Result<Rows, Fault> {
+        let noted = self.calls.is_some() && lexer::writes(&sql);
+        let call = noted.then(|| Calls::statement(&sql, &parameters));
         let (sql, query) = self.bind(sql, parameters).await?;
-        self.connection.rows(sql, query).await
+        let rows = self.connection.rows(sql, query).await;
+        self.note(call, rows.as_ref().is_ok_and(|rows| !rows.values.is_empty()));
+        rows
     }
 
     async fn bind(

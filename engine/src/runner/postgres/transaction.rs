@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use sqlx::{AssertSqlSafe, Connection as _};
 
+use super::capture::Calls;
 use super::connection::SILENCE;
 use super::ledger::Entry;
 use super::statement::Statements;
@@ -13,7 +14,7 @@ use super::{Class, Connection, Fault};
 use crate::event::Mark;
 
 /// The lexer and values' text forms depend on these, and a pooler's sessions may lack them.
-const BEGIN: &str = "BEGIN; SET LOCAL standard_conforming_strings = on; SET LOCAL client_encoding = UTF8; \
+pub(super) const BEGIN: &str = "BEGIN; SET LOCAL standard_conforming_strings = on; SET LOCAL client_encoding = UTF8; \
                      SET LOCAL DateStyle = ISO, MDY; SET LOCAL TimeZone = UTC";
 
 /// Waits its turn among all contended handlers, on every node.
@@ -30,7 +31,7 @@ const ROLLBACK: &str = "ROLLBACK; SELECT pg_catalog.pg_advisory_unlock_all()";
 const MOST_SAVEPOINTS: usize = 60;
 
 /// How much longer than Postgres we wait for a statement, so that its own error comes first.
-const GRACE: Duration = Duration::from_secs(2);
+pub(super) const GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone, Copy)]
 pub struct Terms {
@@ -56,6 +57,8 @@ pub struct Transaction {
     pub(super) merge: bool,
     /// Whether anything has been sent since the savepoint.
     pub(super) dirty: bool,
+    /// Only a trial keeps them.
+    pub(super) calls: Option<Calls>,
     savepoints: usize,
     /// What to open it with, once it is needed.
     unopened: Option<(Claim, Terms)>,
@@ -72,6 +75,7 @@ impl Transaction {
             statements: Statements::new(),
             merge: true,
             dirty: false,
+            calls: None,
             savepoints: 0,
             unopened: None,
             serial: 0,

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use sqlx::postgres::PgQueryResult;
 use sqlx::postgres::types::Oid;
 use sqlx::{AssertSqlSafe, Row as _};
 
@@ -86,13 +87,21 @@ impl Transaction {
         }
         for group in merge::plan(&rows, &self.tables, self.merge) {
             let shape = &group[0].shape;
-            let sql = self.connection.statement_for(shape, &self.tables[&shape.table]).await?;
+            let casts = self.connection.casts_for(shape, &self.tables[&shape.table]).await?;
+            let sql = statement(shape, &casts)
+                .map_err(|message| Fault::new(Class::Event, "42601", message))?;
             let mut query = self.connection.query(AssertSqlSafe(sql));
             for column in 0..shape.columns.len() {
                 query = query
                     .bind(group.iter().map(|row| row.texts[column].as_deref()).collect::<Vec<_>>());
             }
-            self.connection.fetch(query).await?;
+            let connection = &mut self.connection;
+            let sent = connection.watch.over(query.execute(&mut connection.raw)).await;
+            if let Some(calls) = &mut self.calls {
+                let rows = sent.as_ref().ok().map(PgQueryResult::rows_affected);
+                calls.upserted(group[0], &casts, rows, connection).await?;
+            }
+            sent?;
         }
         Ok(())
     }
@@ -135,7 +144,7 @@ impl Connection {
         })
     }
 
-    async fn statement_for(&mut self, shape: &Shape, table: &Table) -> Result<String, Fault> {
+    async fn casts_for(&mut self, shape: &Shape, table: &Table) -> Result<Vec<String>, Fault> {
         let mut casts = Vec::new();
         for column in &shape.columns {
             let Some(&oid) = table.types.get(column) else {
@@ -148,7 +157,7 @@ impl Connection {
             };
             casts.push(self.cast_name(oid).await?);
         }
-        statement(shape, &casts).map_err(|message| Fault::new(Class::Event, "42601", message))
+        Ok(casts)
     }
 }
 

@@ -1,0 +1,103 @@
+//! When each source was first served, and when it was last heard from, across restarts.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
+
+use crate::config::{LiveConfig, Source};
+use crate::event::{Moment, Name};
+use crate::inbox::{self, Inbox};
+
+const NOTE: &str = "sources";
+const SAVE_EVERY: Duration = Duration::from_secs(2);
+
+/// A source's requests since the engine started.
+pub struct Traffic {
+    since: Moment,
+    accepted: AtomicU64,
+    refused: AtomicU64,
+    last_accepted: AtomicU64,
+}
+
+impl Default for Traffic {
+    fn default() -> Self {
+        let (accepted, refused, last_accepted) = Default::default();
+        Self { since: Moment::now(), accepted, refused, last_accepted }
+    }
+}
+
+impl Traffic {
+    pub fn note(&self, accepted: bool) {
+        if accepted {
+            self.accepted.fetch_add(1, Ordering::Relaxed);
+            self.last_accepted.store(Moment::now().millis(), Ordering::Relaxed);
+        } else {
+            self.refused.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    /// The accepted, and the refused.
+    pub fn counts(&self) -> [u64; 2] {
+        [&self.accepted, &self.refused].map(|count| count.load(Ordering::Relaxed))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub since: Moment,
+    /// Its last accepted request, or else `since`. A swept event is no request.
+    pub silent_since: Moment,
+}
+
+type Entries = BTreeMap<Name, Entry>;
+
+pub struct Roster {
+    config: LiveConfig,
+    inbox: Inbox,
+    saved: OnceCell<Mutex<Entries>>,
+}
+
+impl Roster {
+    pub fn new(config: LiveConfig, inbox: Inbox) -> Self {
+        Self { config, inbox, saved: OnceCell::new() }
+    }
+
+    pub async fn entry(&self, source: &Source) -> inbox::Result<Entry> {
+        let traffic = source.traffic();
+        let first = Entry { since: traffic.since, silent_since: traffic.since };
+        let saved = self.saved().await?.lock().get(&source.name).copied().unwrap_or(first);
+        let heard = Moment::from_millis(traffic.last_accepted.load(Ordering::Relaxed));
+        Ok(Entry { silent_since: saved.silent_since.max(heard), ..saved })
+    }
+
+    /// Runs as long as the engine does.
+    pub async fn run(&self) {
+        loop {
+            // The inbox has logged its trouble, and the next turn tries again.
+            let _ = self.save().await;
+            tokio::time::sleep(SAVE_EVERY).await;
+        }
+    }
+
+    pub async fn save(&self) -> inbox::Result<()> {
+        let saved = self.saved().await?;
+        let mut entries = saved.lock().clone();
+        for (name, source) in &self.config.load_full().sources {
+            entries.insert(name.clone(), self.entry(source).await?);
+        }
+        if entries != *saved.lock() {
+            self.inbox.set_note(NOTE, &entries).await?;
+            *saved.lock() = entries;
+        }
+        Ok(())
+    }
+
+    async fn saved(&self) -> inbox::Result<&Mutex<Entries>> {
+        let load = async || Ok(Mutex::new(self.inbox.note(NOTE).await?.unwrap_or_default()));
+        self.saved.get_or_try_init(load).await
+    }
+}
