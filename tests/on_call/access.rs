@@ -89,7 +89,7 @@ fn every_route_is_in_the_document_and_closed_unless_marked() {
         assert_eq!(allowed, operation["tags"] == json!(["read-only"]), "{path}");
         open_to_read_only.extend(allowed.then_some(&path["/api/".len()..]));
     }
-    let safe = "answer dead event events events/follow events/stream handlers openapi.json pass pulse rejections status";
+    let safe = "answer dead event events events/follow events/stream handlers openapi.json pass pulse rejections replays status";
     assert_eq!(open_to_read_only.join(" "), safe);
 
     for reference in document.to_string().split("\"#/components/schemas/").skip(1) {

@@ -78,3 +78,19 @@ fn an_id_that_was_never_stored_was_refused_or_has_no_record() {
     engine.accept([plain("evt_refused")]);
     assert_contains(engine.cli(&["show", "evt_refused"]), "1 request that claimed this id");
 }
+
+#[test]
+fn an_event_held_up_by_its_ordering_key_says_so() {
+    let db = Postgres::start();
+    let engine = Engine::start(&db.url(), &format!("{GUEST}strict_order = true"));
+    engine.accept([about("first", "test", "sub_1", &[json!({ "retry_after": 3_600_000 })])]);
+    until("its attempt", || engine.attempts("first").len() == 1);
+    // Paused, so that the scheduler has not yet looked at these.
+    engine.cli(&["pause", "guest"]);
+    engine.accept([about("second", "test", "sub_1", &[]), about("other", "test", "sub_2", &[])]);
+
+    let is_behind =
+        |id| engine.cli(&["show", id]).contains("an earlier event with its ordering key");
+    assert_eq!(["first", "second", "other"].map(is_behind), [false, true, false]);
+    assert_contains(engine.cli(&["show", "first"]), "next attempt at");
+}

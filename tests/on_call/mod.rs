@@ -2,6 +2,7 @@
 
 mod access;
 mod answers;
+mod dashboard;
 mod dead_letters;
 mod listening;
 mod search;

@@ -37,6 +37,7 @@ pub const READ_ONLY: &[(Method, &str)] = &[
     (Method::GET, "/api/events/follow"),
     (Method::GET, "/api/dead"),
     (Method::GET, "/api/handlers"),
+    (Method::GET, "/api/replays"),
     (Method::GET, "/api/openapi.json"),
     (Method::POST, "/api/pass"),
 ];

@@ -30,8 +30,8 @@ impl Admin {
         loop {
             beats.tick().await;
             listening.beat().await;
-            if let Ok(records) = self.inbox.handlers().await {
-                pending = records.values().map(|record| record.pending).sum();
+            if let Ok(summary) = self.inbox.summary().await {
+                pending = summary.handlers.values().map(|backlog| backlog.record.pending).sum();
             }
             self.watch.history.lock().add(Moment::now(), self.series.pulse.take(), pending);
         }

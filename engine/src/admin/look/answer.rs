@@ -67,7 +67,7 @@ impl Admin {
     }
 
     async fn answer(&self, id: String, access: Access) -> Result<api::Answer> {
-        let mut events = self.present(self.inbox.find(id.clone()).await?, access).await?;
+        let mut events = self.present_fully(self.inbox.find(id.clone()).await?, access).await?;
         for found in events.iter_mut().filter(|it| access == Access::Full && it.gone_at.is_none()) {
             let headers = match self.inbox.request(found.request).await {
                 Err(InboxError::NoSuchRequest) => continue,

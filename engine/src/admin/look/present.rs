@@ -4,11 +4,12 @@ use super::redact::Redact;
 use super::status::migration;
 use crate::admin::api::{self, Access, Fate, Standing};
 use crate::admin::{Admin, Result};
-use crate::event::{Delivery, Event, Gone, Hold, Outcome, Seq, State, Turn};
+use crate::event::{Delivery, Event, Gone, Hold, Outcome, Pending, Seq, State, Turn};
 use crate::inbox::CauseId;
 use crate::text::clip;
 
 const LONGEST_REASON: usize = 200;
+const BEHIND: &str = "an earlier event with its ordering key";
 
 impl Admin {
     pub(super) async fn present(
@@ -54,6 +55,27 @@ impl Admin {
         Ok(events.map(|event| api::Event { summary: summary(&event), ..event }).collect())
     }
 
+    /// Also looks at what is ahead of each in its key's order, which is too slow for a list.
+    pub(super) async fn present_fully(
+        &self,
+        mut events: Vec<(Seq, Event)>,
+        access: Access,
+    ) -> Result<Vec<api::Event>> {
+        let config = self.config.load_full();
+        for (seq, event) in &mut events {
+            let Some(key) = &event.ordering_key else { continue };
+            for Delivery { handler, state, .. } in &mut event.deliveries {
+                let strict = config.handlers.get(handler).is_some_and(|it| it.strict_order);
+                if let State::Pending(Pending { turn: turn @ Turn::Arrival, .. }) = state
+                    && self.inbox.waits_for_key(handler.clone(), *seq, key.clone(), strict).await?
+                {
+                    *turn = Turn::Behind;
+                }
+            }
+        }
+        self.present(events, access).await
+    }
+
     fn present_delivery(&self, delivery: Delivery, paused: bool) -> api::Delivery {
         let (mut waiting_for, mut next_attempt_at) = (Vec::new(), None);
         if let State::Pending(pending) = &delivery.state {
@@ -64,7 +86,7 @@ impl Admin {
             );
             match pending.turn {
                 Turn::At(due) => next_attempt_at = Some(due),
-                Turn::Behind => waiting_for.push("an earlier event with its ordering key".into()),
+                Turn::Behind => waiting_for.push(BEHIND.to_owned()),
                 Turn::Arrival | Turn::Unblocked => {}
             }
         }

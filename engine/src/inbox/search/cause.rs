@@ -49,10 +49,10 @@ pub fn cause_of(delivery: &Delivery) -> String {
     generalise(delivery.attempts.last().map_or("", |attempt| &attempt.detail))
 }
 
-/// The start of an error, with an ellipsis for each value in it.
+/// An error's first line, with an ellipsis for each value in it.
 fn generalise(error: &str) -> String {
     let in_word = |c: char| c.is_alphanumeric() || "_-@.+".contains(c);
-    let (mut cause, mut rest) = (String::new(), error.trim());
+    let (mut cause, mut rest) = (String::new(), error.trim().lines().next().unwrap_or_default());
     while let Some(first) = rest.chars().next().filter(|_| cause.len() < LONGEST) {
         let word = rest.split(|c| !in_word(c)).next().unwrap_or_default().trim_end_matches('.');
         let taken = if !word.is_empty() {
@@ -98,7 +98,7 @@ mod tests {
     fn values_are_left_out_of_a_cause_and_names_are_kept() {
         let cases = [
             ("order ord_81 of cus_QxAbc has not arrived.", "order … of … has not arrived."),
-            ("no user zoë@example.com\nat 12:30", "no user … at …:…"),
+            ("no user zoë@example.com\tat 12:30\n  in main.py", "no user … at …:…"),
             (
                 r#"invalid input syntax for type uuid: "a b""#,
                 "invalid input syntax for type uuid: …",
