@@ -65,6 +65,17 @@ need_node() {
         die "Node.js is too old; install version 20 or later"
 }
 
+# What `hookmoor handler build` needs, beside Rust and Node.js.
+need_languages() {
+    need_installed make make
+    python3 -c 'import ensurepip' 2>/dev/null || apt_install python3 python3-venv ||
+        die "Python is missing; install 3.11 or later, with its venv module"
+    mkdir -p "$tools"
+    clang --target=wasm32-wasi -mexec-model=reactor -x c /dev/null -o "$tools/probe.wasm" 2>/dev/null ||
+        apt_install clang lld wasi-libc libclang-rt-dev-wasm32 ||
+        die "there is no clang that can link for WASI; install it with wasi-libc"
+}
+
 need_rust() {
     has cargo || die "cargo is missing; install Rust 1.95 or later from https://rustup.rs"
     need_installed cc build-essential

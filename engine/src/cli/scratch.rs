@@ -22,6 +22,18 @@ use crate::{PrivatePostgres, builtin};
 
 const PATIENCE: Duration = Duration::from_mins(1);
 
+/// The settings with which `builtin:table` writes the row that `builtin:stripe` does.
+const PAYMENTS_AS_A_TABLE: &str = r#"
+    [handlers.payments.settings]
+    table = "payment_events"
+    key.event_id = "$id"
+    columns.payment_intent_id = "/data/object/id"
+    columns.amount_cents = "/data/object/amount"
+    columns.currency = "/data/object/currency"
+    columns.customer_id = { from = "/data/object/customer", optional = true }
+    columns.metadata = "/data/object/metadata"
+    columns.event_timestamp = { from = "/created", as = "unix_seconds" }"#;
+
 pub struct Scratch {
     engine: Option<Child>,
     server: Server,
@@ -136,8 +148,14 @@ impl Scratch {
                admin.listen = "127.0.0.1:0"
                databases.default.url = {{ env = "DATABASE_URL" }}
                sources.stripe = {{ provider = "stripe", secrets = ["whsec_{}"] }}
-               handlers.payments = {{ source = "stripe", events = ["payment_intent.*"], module = "{module}" }}"#,
-            random_token()
+               [handlers.payments]
+               source = "stripe"
+               events = ["payment_intent.*"]
+               module = {}
+               {}"#,
+            random_token(),
+            toml::Value::from(module),
+            if module == "builtin:table" { PAYMENTS_AS_A_TABLE } else { "" }
         );
         let (path, log, data_dir) =
             (self.path("hookmoor.toml"), self.path("log"), DataDir(self.path("data")));

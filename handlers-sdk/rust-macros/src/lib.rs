@@ -2,7 +2,7 @@
 
 use proc_macro::TokenStream;
 use quote::quote;
-use syn::{ItemFn, Path, parse_macro_input};
+use syn::{ItemFn, Path, parse_macro_input, parse_quote};
 
 /// Makes a function the module's handler.
 ///
@@ -20,12 +20,20 @@ pub fn handler(arguments: TokenStream, function: TokenStream) -> TokenStream {
         Ok(())
     });
     parse_macro_input!(arguments with parser);
-    let function = parse_macro_input!(function as ItemFn);
+    let mut function = parse_macro_input!(function as ItemFn);
+    // `std`'s print nowhere in a module. Only `#[macro_use]` can replace them for a whole crate.
+    let printing = parse_quote! {
+        #[allow(unused_imports)]
+        use ::hookmoor_sdk::{dbg, eprint, eprintln, print, println};
+    };
+    function.block.stmts.insert(0, printing);
     let name = &function.sig.ident;
 
     quote! {
         // The SDK dictates the signature, whatever the body needs of it.
         #[allow(clippy::needless_pass_by_value, clippy::unnecessary_wraps)]
+        // So that it shows in a trace.
+        #[inline(never)]
         #function
 
         #[doc(hidden)]

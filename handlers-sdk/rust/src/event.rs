@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::Failure;
-use crate::bindings::hookmoor::handler::context;
+use crate::host::context;
 
 /// One event, with its JSON read as `P`. An event whose JSON does not fit `P` is rejected.
 #[derive(Debug)]

@@ -19,7 +19,7 @@ use wasip2::http::types::{
 use wasip2::io::streams::StreamError;
 
 use crate::Failure;
-use crate::bindings::hookmoor::handler::context;
+use crate::host::context;
 
 /// The most that WASI takes in one blocking write.
 const WRITE_BYTES: usize = 4_096;

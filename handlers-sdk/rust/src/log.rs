@@ -2,7 +2,8 @@
 
 use std::fmt::Display;
 
-use crate::bindings::hookmoor::handler::context::{Level, log};
+use crate::bindings::hookmoor::handler::context::Level;
+use crate::host::context::log;
 
 /// Logs a line that is hidden unless the engine runs with `RUST_LOG=hookmoor=debug`.
 pub fn debug(message: impl Display) {

@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
-use crate::bindings::hookmoor::handler::db::{self, Column, OnConflict};
+use crate::bindings::hookmoor::handler::db::{Column, OnConflict};
+use crate::host::db;
 use crate::{Failure, FromValue, Params, ToValue, Value};
 
 /// A failed statement. The attempt is over: all later calls fail, and nothing commits.
-pub use db::SqlError;
+pub use crate::bindings::hookmoor::handler::db::SqlError;
 
 /// The event's transaction.
 #[derive(Debug)]
@@ -97,8 +98,8 @@ impl Row {
         T::from_value(&self.values[index]).ok_or_else(|| {
             let wanted = std::any::type_name::<T>();
             Failure::retry(format!(
-                "column `{column}` cannot be read as {wanted}; use `Option` if it can be NULL, and \
-                 `String` for numeric, uuid and time columns"
+                "column `{column}` cannot be read as {wanted}; use `Option` if it can be NULL, \
+                 `Decimal` for numeric, and `String` for uuid and time columns"
             ))
         })
     }

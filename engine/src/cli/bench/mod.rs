@@ -51,7 +51,7 @@ pub async fn run(args: Bench, output: Output) -> anyhow::Result<()> {
         measure(&args, &payload, address, &endpoint, &database).await?
     } else {
         scratch::within(async |scratch| {
-            let (client, source) = scratch.start("builtin:stripe").await?;
+            let (client, source) = scratch.start(&module(&args.module)?).await?;
             let figures = measure(
                 &args,
                 &payload,
@@ -65,6 +65,16 @@ pub async fn run(args: Bench, output: Output) -> anyhow::Result<()> {
         .await?
     };
     if output.json { json_lines([figures]) } else { print(&figures) }
+}
+
+/// As the scratch project's config must name it.
+fn module(given: &str) -> anyhow::Result<String> {
+    if given.starts_with("builtin:") {
+        return Ok(given.to_owned());
+    }
+    let path = std::fs::canonicalize(given)
+        .with_context(|| format!("cannot read {given}; give the .wasm that the build made"))?;
+    Ok(path.display().to_string())
 }
 
 async fn measure(

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use wasmtime::{Store, Trap, UpdateDeadline};
 
 use super::host::{Call, Host, Trace};
-use super::{Program, TICK};
+use super::{Program, TICK, backtrace};
 use crate::event::Job;
 use crate::runner::contract::{self, Outcome, Retry, Webhook};
 use crate::runner::postgres::Transaction;
@@ -47,7 +47,10 @@ impl Stop {
     fn of(error: &wasmtime::Error, last_words: Option<String>) -> Self {
         match (error.downcast_ref(), last_words) {
             (Some(Trap::Interrupt), _) => Self::OutOfTime,
-            (Some(Trap::UnreachableCodeReached), Some(last_words)) => Self::Trap(last_words),
+            (Some(Trap::UnreachableCodeReached), Some(last_words)) => {
+                Self::Trap(last_words + &backtrace::lines(error))
+            }
+            (Some(trap), _) => Self::Trap(format!("{trap}{}", backtrace::lines(error))),
             _ => Self::Trap(error.root_cause().to_string()),
         }
     }

@@ -1,6 +1,9 @@
 //! The WASM sandbox. A module gets the contract's functions, clocks, randomness and the hosts that its
 //! handler lists, and nothing else.
 
+mod backtrace;
+mod cache;
+mod compile;
 mod host;
 mod instance;
 mod limits;
@@ -9,12 +12,13 @@ mod wasi;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use wasmtime::component::{Component, HasSelf, Linker};
-use wasmtime::{Cache, CacheConfig, Config, Engine};
+use wasmtime::{Config, Engine};
 
+use cache::{Cache, Pin};
 use host::Host;
 pub use instance::{Instance, Ran, Stop};
 
@@ -28,6 +32,7 @@ const TICK: Duration = Duration::from_millis(50);
 pub struct Sandbox {
     engine: Engine,
     linker: Linker<Host>,
+    cache: Option<Cache>,
 }
 
 /// Compiled and linked, so an instance takes microseconds.
@@ -35,6 +40,7 @@ pub struct Sandbox {
 pub struct Module {
     pub version: Version,
     linked: WebhookPre<Host>,
+    _pin: Option<Arc<Pin>>,
 }
 
 /// A module with all that its instances need.
@@ -54,11 +60,6 @@ impl Sandbox {
     pub fn new(cache: Option<PathBuf>) -> anyhow::Result<Self> {
         let mut config = Config::new();
         config.epoch_interruption(true);
-        if let Some(folder) = cache {
-            let mut cache = CacheConfig::new();
-            cache.with_directory(std::path::absolute(folder)?);
-            config.cache(Some(Cache::new(cache)?));
-        }
         let engine = Engine::new(&config)?;
 
         let mut linker = Linker::new(&engine);
@@ -72,34 +73,34 @@ impl Sandbox {
                 std::thread::sleep(TICK);
             }
         })?;
-        Ok(Self { engine, linker })
+        let cache = cache.map(|folder| Cache::new(folder, engine.clone()));
+        Ok(Self { engine, linker, cache })
     }
 
-    /// Takes a component, or a core module with WIT metadata. It can take seconds.
+    /// Takes a component or a core module. It can take seconds, unless the cache has it.
     pub fn compile(&self, wasm: &[u8]) -> anyhow::Result<Module> {
-        let invalid = |error| {
-            anyhow::Error::from(error).context("it is not valid WebAssembly; build it again")
-        };
-        let component = match wasm {
-            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
-                // The encoder panics on a file that has been cut short.
-                wasmtime::Module::validate(&self.engine, wasm).map_err(invalid)?;
-                Component::new(&self.engine, wrap(wasm)?)
-            }
-            [0, b'a', b's', b'm', ..] => Component::new(&self.engine, wasm),
-            _ => bail!("it is not a WebAssembly file; give the .wasm that the build made"),
-        };
-        let component = component.map_err(invalid)?;
-        let linked = (self.linker.instantiate_pre(&component).and_then(WebhookPre::new))
-            .map_err(anyhow::Error::from)
-            .context("it does not implement the world `hookmoor:handler/webhook`; build it with a Hookmoor SDK")?;
-        Ok(Module { version: Version::of(wasm), linked })
-    }
-}
+        let version = Version::of(wasm);
+        let cache = self.cache.as_ref().map(|cache| (cache, cache.path(wasm)));
+        if let Some((component, pin)) = cache.as_ref().and_then(|(cache, path)| cache.load(path)) {
+            return Ok(Module { version, linked: self.link(&component)?, _pin: Some(pin.into()) });
+        }
 
-fn wrap(core: &[u8]) -> anyhow::Result<Vec<u8>> {
-    let encoder = wit_component::ComponentEncoder::default().module(core);
-    encoder.and_then(|mut encoder| encoder.encode()).context(
-        "it was not built with a Hookmoor SDK for wasm32-unknown-unknown or wasm32-wasip2; build it again",
-    )
+        let started = Instant::now();
+        let component = compile::compile(&self.engine, wasm)?;
+        let linked = self.link(&component)?;
+        tracing::info!(%version, took = format!("{:.1?}", started.elapsed()), "compiled a module");
+        let stored = cache.map(|(cache, path)| cache.store(&path, &component)).transpose();
+        let pin = stored.unwrap_or_else(|error| {
+            let reason = format!("{error:#}");
+            tracing::warn!(reason, "cannot cache a module, so the next start compiles it again");
+            None
+        });
+        Ok(Module { version, linked, _pin: pin.map(Arc::new) })
+    }
+
+    fn link(&self, component: &Component) -> anyhow::Result<WebhookPre<Host>> {
+        (self.linker.instantiate_pre(component).and_then(WebhookPre::new))
+            .map_err(anyhow::Error::from)
+            .context("it does not implement the world `hookmoor:handler/webhook`; build it with a Hookmoor SDK")
+    }
 }

@@ -1,7 +1,10 @@
 //! `serve` and `dev`.
 
+mod rebuild;
+
 use serde_json::json;
 
+use self::rebuild::Rebuilder;
 use super::migrate;
 use super::output::Output;
 use crate::config::ConfigFile;
@@ -16,7 +19,11 @@ pub async fn dev(mut file: ConfigFile, output: Output) -> anyhow::Result<()> {
     let data_dir = file.fixed().data_dir;
     let _lock = data_dir.lock()?;
     // From here on Ctrl-C is ours to handle, so Postgres is never left running.
-    let stopped = super::scratch::interrupted()?;
+    let mut stopped = std::pin::pin!(super::scratch::interrupted()?);
+    let rebuilder = tokio::select! {
+        () = &mut stopped => return Ok(()),
+        rebuilder = Rebuilder::start(file.reread()?) => rebuilder?,
+    };
     let postgres = file
         .lacks_database_url()
         .then(|| PrivatePostgres::lasting(&data_dir.0.join("postgres")))
@@ -38,7 +45,10 @@ pub async fn dev(mut file: ConfigFile, output: Output) -> anyhow::Result<()> {
             migrated = migrate::run(&file, None, output) => migrated?,
         }
     }
-    let ran = server::run(file).await;
+    let ran = tokio::select! {
+        ran = server::run(file) => ran,
+        never = rebuilder.watch() => match never {},
+    };
     let _ = std::fs::remove_file(data_dir.private_database_url());
     ran
 }

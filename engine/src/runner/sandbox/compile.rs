@@ -1,0 +1,59 @@
+//! From a module's bytes to native code.
+
+use anyhow::{Context, bail};
+use wasi_preview1_component_adapter_provider::{
+    WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
+};
+use wasmtime::Engine;
+use wasmtime::component::Component;
+use wit_component::{ComponentEncoder, StringEncoding};
+
+use crate::runner::priority;
+
+/// A module over this holds an interpreter, and keeps every core busy for seconds.
+const LARGE: usize = 2 << 20;
+
+pub fn compile(engine: &Engine, wasm: &[u8]) -> anyhow::Result<Component> {
+    if wasm.len() <= LARGE {
+        return component(engine, wasm);
+    }
+    // Cranelift spreads its work over the pool that it is called in.
+    let pool = rayon::ThreadPoolBuilder::new()
+        .thread_name(|_| "compile".into())
+        .start_handler(|_| priority::demote())
+        .build()?;
+    pool.install(|| component(engine, wasm))
+}
+
+fn component(engine: &Engine, wasm: &[u8]) -> anyhow::Result<Component> {
+    let invalid =
+        |error| anyhow::Error::from(error).context("it is not valid WebAssembly; build it again");
+    match wasm {
+        [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
+            // The encoder panics on a file that has been cut short.
+            wasmtime::Module::validate(engine, wasm).map_err(invalid)?;
+            let wrapped = wrap(wasm).context(
+                "it was not built with a Hookmoor SDK; start from `hookmoor handler new`",
+            )?;
+            Component::new(engine, wrapped).map_err(invalid)
+        }
+        [0, b'a', b's', b'm', ..] => Component::new(engine, wasm).map_err(invalid),
+        _ => bail!("it is not a WebAssembly file; give the .wasm that the build made"),
+    }
+}
+
+/// Makes a component of a core module. One that names no world of its own is taken to be of ours,
+/// so a plain compiler is toolchain enough. The adapter is left out unless it imports WASI p1.
+fn wrap(core: &[u8]) -> anyhow::Result<Vec<u8>> {
+    let mut core = core.to_vec();
+    if wit_component::metadata::decode(&core)?.0.is_none() {
+        let mut resolve = wit_parser::Resolve::default();
+        let package = resolve.push_str("handler.wit", include_str!("../../../wit/handler.wit"))?;
+        let world = resolve.select_world(&[package], Some("webhook"))?;
+        wit_component::embed_component_metadata(&mut core, &resolve, world, StringEncoding::UTF8)?;
+    }
+    ComponentEncoder::default()
+        .module(&core)?
+        .adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)?
+        .encode()
+}
