@@ -2,10 +2,11 @@
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
+use bytesize::ByteSize;
 
 const PRIVATE: u32 = 0o700;
 const DEFAULT_RESERVE: u64 = 256 << 20;
@@ -26,6 +27,17 @@ pub struct Space {
 impl Space {
     pub fn fits(self, bytes: u64) -> bool {
         self.free >= self.reserve.saturating_add(bytes)
+    }
+
+    pub fn require(self, bytes: u64, purpose: &str) -> anyhow::Result<()> {
+        let missing = self.reserve.saturating_add(bytes).saturating_sub(self.free);
+        let [bytes, free, reserve, more] = [bytes, self.free, self.reserve, missing].map(ByteSize);
+        ensure!(
+            missing == 0,
+            "the disk has no room for {purpose}: it has {free} free, and needs {bytes} above a \
+             reserve of {reserve}; free {more} more"
+        );
+        Ok(())
     }
 }
 
@@ -87,6 +99,11 @@ impl DataDir {
             reserve: reserve.unwrap_or(DEFAULT_RESERVE.min(tenth)),
         })
     }
+}
+
+/// An empty file, readable by its owner alone.
+pub fn create_private(path: &Path) -> io::Result<File> {
+    File::options().read(true).write(true).create(true).truncate(true).mode(0o600).open(path)
 }
 
 /// Replaces a file whole, readable by its owner alone.

@@ -1,1 +1,9 @@
 //! Retention, erasure, backup, compaction, export and import.
+
+mod copies;
+mod erasure;
+mod ledger;
+mod retention;
+mod soak;
+mod support;
+mod transfer;

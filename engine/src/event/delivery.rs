@@ -1,6 +1,7 @@
 //! One event's way through one handler.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -20,6 +21,16 @@ pub struct Delivery {
 }
 
 impl Delivery {
+    /// A replay's generation counts seconds from this, the start of 2026, so an inbox that was
+    /// restored from a backup never reuses one that the ledger has seen.
+    pub const FIRST_SECOND: Moment = Moment::from_millis(1_767_225_600_000);
+
+    /// When the replay that it belongs to was asked for.
+    pub fn replayed_at(&self) -> Option<Moment> {
+        (self.generation > 0)
+            .then(|| Self::FIRST_SECOND + Duration::from_secs(self.generation.into()))
+    }
+
     pub fn new(handler: Name) -> Self {
         Self {
             handler,

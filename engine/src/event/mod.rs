@@ -4,6 +4,7 @@
 //! makes a new store format.
 
 mod delivery;
+mod gone;
 mod moment;
 mod rate;
 mod request;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 pub use delivery::{Attempt, Delivery, Mark, Outcome, Pending, State, Turn, Version};
+pub use gone::{ERASED, Gone};
 pub use moment::Moment;
 pub use rate::{Meter, Rate};
 pub use request::{PackedRequest, Request};
@@ -67,6 +69,12 @@ impl Event {
         self.deliveries.iter_mut().find(|delivery| *delivery.handler == *handler)
     }
 
+    pub fn contents_mut(&mut self) -> impl Iterator<Item = &mut Content> {
+        [&mut self.content]
+            .into_iter()
+            .chain(self.clashes.iter_mut().map(|clash| &mut clash.content))
+    }
+
     pub fn dedup_keys(&self) -> impl Iterator<Item = DedupKey> {
         [self.key].into_iter().chain(self.aliases.iter().copied())
     }
@@ -103,6 +111,11 @@ pub struct Content {
     pub checksum: u64,
 }
 
+impl Content {
+    /// For a copy whose request this inbox never stored.
+    pub const NO_REQUEST: u64 = u64::MAX;
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Clash {
     pub received_at: Moment,
@@ -113,12 +126,6 @@ pub struct Clash {
 pub enum Hold {
     Filtered(String),
     Quarantined(String),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Gone {
-    Expired(Moment),
-    Erased(Moment),
 }
 
 /// What makes two copies one event, within a source. A hash, since an id can be any size and hold NUL.

@@ -1,8 +1,10 @@
 //! A request as it arrived, and its compressed form on disk.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::providers::JsonAt;
 
@@ -27,6 +29,48 @@ impl Request {
         self.body.len() + self.derived.len()
     }
 
+    pub fn checksum(&self, at: &JsonAt) -> u64 {
+        xxh3_64(at.source(&self.body, &self.derived).unwrap_or(&self.body))
+    }
+
+    /// Whether the JSON at this place is one item of a batch, and not all that the request says.
+    pub fn is_part(&self, at: &JsonAt) -> bool {
+        let whole = match at {
+            JsonAt::Body(_) => &self.body,
+            JsonAt::Derived(_) => &self.derived,
+            JsonAt::Nowhere | JsonAt::Form => return false,
+        };
+        let whole = whole.strip_prefix("\u{feff}".as_bytes()).unwrap_or(whole).trim_ascii();
+        at.source(&self.body, &self.derived).is_some_and(|part| part.len() < whole.len())
+    }
+
+    /// Blanks all of a batch but these items, which keep their places.
+    pub fn cut_to(mut self, items: &[JsonAt]) -> Self {
+        let (mut in_body, mut in_derived) = (Vec::new(), Vec::new());
+        for item in items {
+            match item {
+                JsonAt::Body(range) => in_body.push(range.clone()),
+                JsonAt::Derived(range) => in_derived.push(range.clone()),
+                JsonAt::Nowhere | JsonAt::Form => return self,
+            }
+        }
+        self.body = if in_body.is_empty() {
+            let items: Vec<_> =
+                in_derived.iter().filter_map(|it| self.derived.get(it.clone())).collect();
+            [b"[", &items.join(&b',')[..], b"]"].concat()
+        } else {
+            only(&self.body, in_body)
+        };
+        self.derived = only(&self.derived, in_derived);
+        self.headers.retain(|(name, _)| name != "content-encoding" && name != "content-length");
+        self
+    }
+
+    pub fn pack(&self) -> PackedRequest {
+        let headers = self.headers.iter().map(|(name, value)| (name.as_str(), &value[..]));
+        PackedRequest::new(headers, &self.body, &self.derived)
+    }
+
     /// `None` if the bytes are not a packed request.
     pub fn unpack(packed: &[u8]) -> Option<Self> {
         let Layout::Lz4 { headers, body, derived } = postcard::from_bytes(packed).ok()?;
@@ -37,6 +81,25 @@ impl Request {
             derived: expand(derived)?,
         })
     }
+}
+
+/// Spaces, but for the kept items. Where there is room between them, they make a JSON array again.
+fn only(bytes: &[u8], mut kept: Vec<Range<usize>>) -> Vec<u8> {
+    kept.retain(|range| bytes.get(range.clone()).is_some());
+    kept.sort_unstable_by_key(|range| range.start);
+    let (mut left, mut end) = (Vec::new(), 0);
+    for range in kept {
+        if range.start > end {
+            left.push(if end == 0 { b'[' } else { b',' });
+        }
+        left.resize(range.start, b' ');
+        left.extend_from_slice(&bytes[range.clone()]);
+        end = range.end;
+    }
+    if left.starts_with(b"[") {
+        left.push(b']');
+    }
+    left
 }
 
 /// Packed by the HTTP threads, to keep that work off the inbox's one writer.
@@ -109,6 +172,19 @@ mod tests {
                 assert_eq!(Request::unpack(&packed.0), Some(expected));
             }
         }
+    }
+
+    #[test]
+    fn a_cut_batch_is_an_array_of_the_rest_in_their_places() {
+        let body = br#"{"for":"ada","items":[{"a":1},{"b":2},{"c":3}]}"#.to_vec();
+        let at = |item: &[u8]| {
+            let start = memchr::memmem::find(&body, item).unwrap();
+            JsonAt::Body(start..start + item.len())
+        };
+        let kept = [at(br#"{"c":3}"#), at(br#"{"a":1}"#)];
+        let cut = Request { body: body.clone(), ..Request::default() }.cut_to(&kept);
+        assert_eq!(cut.json(&kept[0]).unwrap(), r#"{"c":3}"#);
+        assert_eq!(String::from_utf8(cut.body).unwrap().replace(' ', ""), r#"[{"a":1},{"c":3}]"#);
     }
 
     #[test]

@@ -10,7 +10,7 @@ mod switches;
 #[cfg(feature = "faults")]
 pub use self::{
     disk::disk,
-    switches::{is_on, point},
+    switches::{is_on, number, point},
 };
 
 #[cfg(not(feature = "faults"))]
@@ -19,6 +19,11 @@ pub fn point(_name: &str) {}
 #[cfg(not(feature = "faults"))]
 pub fn is_on(_name: &str) -> bool {
     false
+}
+
+#[cfg(not(feature = "faults"))]
+pub fn number(_name: &str) -> Option<u64> {
+    None
 }
 
 #[cfg(not(feature = "faults"))]

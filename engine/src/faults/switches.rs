@@ -18,8 +18,13 @@ pub fn number(name: &str) -> Option<u64> {
 }
 
 /// Obeys `kill-NAME` and `panic-NAME` once, removing the file, and `always-panic-NAME` every time.
+/// Under `hold-NAME` it makes `held-NAME`, and waits for the first to go.
 pub fn point(name: &str) {
     let Some(folder) = &*FOLDER else { return };
+    while is_on(&format!("hold-{name}")) {
+        let _ = std::fs::write(folder.join(format!("held-{name}")), "");
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
     let take = |action: &str| std::fs::remove_file(folder.join(format!("{action}-{name}"))).is_ok();
     if take("kill") {
         kill_process(getpid(), Signal::KILL).expect("a process may kill itself");

@@ -1,7 +1,7 @@
 //! What a later copy of an event does to the first.
 
 use super::Admission;
-use crate::event::{Clash, DedupKey, Event};
+use crate::event::{Clash, Content, DedupKey, Event};
 
 /// Differing copies, and keys, kept for one event. Whoever has captured a request can make any number.
 const MOST_KEPT: usize = 100;
@@ -9,6 +9,8 @@ const MOST_KEPT: usize = 100;
 pub struct Absorbed {
     pub admission: Admission,
     pub keep_request: bool,
+    /// That of a first copy which gave way, and is not kept as a clash.
+    pub dropped_request: Option<u64>,
     /// Keys that now lead to the first copy too.
     pub new_keys: Vec<DedupKey>,
 }
@@ -28,17 +30,35 @@ pub fn absorb(first: &mut Event, mut copy: Event, mut unseen: Vec<DedupKey>) -> 
     first.last_duplicate_at = Some(copy.received_at);
     unseen.truncate(MOST_KEPT.saturating_sub(first.aliases.len()));
     first.aliases.extend(&unseen);
+    let absorbed = |admission, keep_request, dropped_request| Absorbed {
+        admission,
+        keep_request,
+        dropped_request,
+        new_keys: unseen,
+    };
+    if first.is_erased() {
+        return absorbed(Admission::Erased, false, None);
+    }
+    // Of an expired event and its copies only the checksums are kept, unless it is to run after all.
+    let expired = first.gone.is_some();
     if gives_way {
         std::mem::swap(&mut first.content, &mut copy.content);
         std::mem::swap(&mut first.received_at, &mut copy.received_at);
         (first.kind, first.ordering_key, first.occurred_at) =
             (copy.kind, copy.ordering_key, copy.occurred_at);
         (first.deliveries, first.hold) = (copy.deliveries, copy.hold);
+        if first.gone.take().is_some() {
+            first.clashes.clear();
+            return absorbed(Admission::New, true, None);
+        }
+    } else if expired {
+        copy.content.request = Content::NO_REQUEST;
         first.swept = copy.swept;
     }
 
     let known = first.clashes.iter().any(|clash| clash.content.checksum == copy.content.checksum);
     let clashes = differs && !known && first.clashes.len() < MOST_KEPT;
+    let dropped_request = (gives_way && !clashes).then_some(copy.content.request);
     if clashes {
         first.clashes.push(Clash { received_at: copy.received_at, content: copy.content });
     }
@@ -47,7 +67,7 @@ pub fn absorb(first: &mut Event, mut copy: Event, mut unseen: Vec<DedupKey>) -> 
         (false, true) => Admission::Clash,
         (false, false) => Admission::Duplicate,
     };
-    Absorbed { admission, keep_request: gives_way || clashes, new_keys: unseen }
+    absorbed(admission, !expired && (gives_way || clashes), dropped_request)
 }
 
 #[cfg(test)]

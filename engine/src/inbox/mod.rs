@@ -12,11 +12,13 @@ mod requeue;
 mod search;
 mod store;
 mod types;
+mod upkeep;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use actix::Arbiter;
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
@@ -29,6 +31,7 @@ pub use requeue::*;
 pub use search::*;
 use store::{Reader, Store, Writer};
 pub use types::*;
+pub use upkeep::*;
 
 use crate::data_dir::DataDir;
 use crate::event::{Name, Request, Seq, Version};
@@ -43,6 +46,7 @@ pub struct Inbox {
     store: Arc<Store>,
     leases: Arc<Leases>,
     actor: Supervised<InboxStore>,
+    being_erased: Arc<Mutex<HashSet<Seq>>>,
 }
 
 impl Inbox {
@@ -52,7 +56,7 @@ impl Inbox {
         let parts = (store.clone(), leases.clone());
         let factory = move || InboxStore::new(parts.0.clone(), parts.1.clone());
         let actor = supervisor.start("InboxStore", &Arbiter::new().handle(), factory);
-        Ok(Self { store, leases, actor })
+        Ok(Self { store, leases, actor, being_erased: Arc::default() })
     }
 
     /// Tells this inbox from every other that writes to the same Postgres.

@@ -25,6 +25,12 @@ pub enum InboxError {
         path.display()
     )]
     NewerFormat { path: PathBuf, found: u32, known: u32 },
+    #[error(
+        "the copy lost track of the inbox, after an I/O error or by falling far behind; try again"
+    )]
+    CopyLost,
+    #[error("the running engine is another version of hookmoor; use the same one for this command")]
+    OtherVersion,
     #[error("the inbox's storage failed: {0}")]
     Storage(Box<redb::Error>),
 }
@@ -48,6 +54,8 @@ pub enum Admission {
     Duplicate,
     /// A duplicate whose content differs from the first copy's.
     Clash,
+    /// A duplicate of an event that was erased. Nothing of it may be kept, or logged.
+    Erased,
 }
 
 /// The bounds of a claim.

@@ -105,14 +105,6 @@ fn size<V: Value>(value: &V::SelfType<'_>) -> i64 {
     length.try_into().unwrap_or(i64::MAX)
 }
 
-impl<'t, K: Key + 'static, V: Value + 'static> Deref for Table<'t, K, V> {
-    type Target = redb::Table<'t, K, V>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.inner
-    }
-}
-
 impl<K: Key + 'static, V: Value + 'static> ReadableTableMetadata for Table<'_, K, V> {
     fn stats(&self) -> Result<TableStats> {
         self.inner.stats()

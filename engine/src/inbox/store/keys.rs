@@ -77,7 +77,7 @@ impl RecentKeys {
         Ok(written)
     }
 
-    /// For keys whose sweep has committed.
+    /// For keys whose sweep has committed, or whose event has been removed.
     pub fn forget(&mut self, keys: &[Key]) {
         for key in keys {
             self.keys.remove(key);
@@ -91,13 +91,13 @@ pub fn in_source(key: DedupKey, source: &str) -> Key {
 
 /// The keys that an id has, in any source.
 pub fn keys_with_id(id: &str) -> RangeInclusive<Key> {
-    let id = u128::from_be_bytes(DedupKey::of(id).0);
+    let id = u128::from_be_bytes(DedupKey::of_id(id).0);
     (id, 0)..=(id, u64::MAX)
 }
 
 /// Its dedup keys, which usually find it by id too, and where they do not, a key that does.
-fn keys_of(seq: Seq, event: &Event) -> impl Iterator<Item = Key> {
-    let by_id = DedupKey::of(&event.id);
+pub fn keys_of(seq: Seq, event: &Event) -> impl Iterator<Item = Key> {
+    let by_id = DedupKey::of_id(&event.id);
     let by_id = (by_id != event.key).then(|| (u128::from_be_bytes(by_id.0), seq));
     event.dedup_keys().map(|key| in_source(key, &event.source)).chain(by_id)
 }

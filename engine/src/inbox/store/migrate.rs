@@ -43,6 +43,14 @@ pub fn from_format_1(database: &Database) -> Result<()> {
 
     let transaction = WriteTransaction::begin(database, None)?;
     holders.sort_unstable();
+    // Format 1 kept the request of a copy that gave way. No erasure would find it.
+    let mut needed = holders.iter().map(|holder| holder.0).peekable();
+    for request in 0..head.next_request {
+        while needed.next_if(|&id| id < request).is_some() {}
+        if needed.peek() != Some(&request) {
+            tables::remove_blob(&mut transaction.open_table(tables::REQUESTS)?, request)?;
+        }
+    }
     for sharing in holders.chunk_by(|a, b| a.0 == b.0).filter(|sharing| sharing.len() > 1) {
         let seqs: Vec<_> = sharing.iter().map(|holder| holder.1).collect();
         transaction.open_table(tables::SHARED)?.insert(sharing[0].0, &*tables::encode(&seqs))?;

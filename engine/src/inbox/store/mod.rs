@@ -1,7 +1,13 @@
 //! The inbox's redb file: opening it, and its transactions.
 
+mod accept;
 mod choice;
 mod claim;
+mod copy;
+#[cfg(test)]
+mod copy_tests;
+mod deploys;
+mod draft;
 mod index;
 mod journal;
 mod keys;
@@ -9,26 +15,35 @@ mod migrate;
 #[cfg(test)]
 mod order_tests;
 mod read;
+mod remove;
 mod replays;
+mod requests;
 mod requeue;
+mod rows;
 mod search;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod transfer;
+mod verify;
 mod write;
 
+use std::cell::RefCell;
 use std::fs::File;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Mutex, RwLock};
 use redb::{Database, ReadableDatabase};
 
-use journal::WriteTransaction;
+pub use copy::{Copying, Step, room_for_copy};
+pub use draft::Draft;
+use journal::{Journal, WriteTransaction};
 use keys::RecentKeys;
 pub(super) use read::Reader;
-use tables::{FORMAT, Head};
+use tables::FORMAT;
+pub use verify::{Check, Findings};
 pub(super) use write::Writer;
 
 use super::{InboxError, Result};
@@ -36,10 +51,14 @@ use crate::{data_dir, faults};
 
 /// The kernel's page cache does the rest.
 const CACHE_BYTES: usize = 16 << 20;
+/// Changed keys that may wait for a copy. One that falls further behind is given up.
+const LONGEST_JOURNAL: usize = 2_000_000;
 
 pub(super) struct Store {
     path: PathBuf,
     id: u64,
+    /// Held through each commit, and taken before `database`. It has a journal while a copy runs.
+    writing: Mutex<Option<RefCell<Journal>>>,
     database: RwLock<Option<Database>>,
     recent: Mutex<RecentKeys>,
     /// False once a write has failed or panicked, since `recent` may then be ahead of the disk.
@@ -52,49 +71,36 @@ impl Store {
         let mut store = Self {
             path,
             id: 0,
+            writing: Mutex::default(),
             database: RwLock::default(),
             recent: Mutex::default(),
             sound: AtomicBool::new(false),
             closed: AtomicBool::new(false),
         };
+        // Where the name is a link, a compaction must replace the file and not the link.
+        store.path = store.path.canonicalize().unwrap_or(store.path);
+        if store.draft_path().exists() {
+            std::fs::remove_file(store.draft_path())?;
+        }
         if !store.path.exists() {
-            store.create()?;
+            let draft = Draft::create(store.draft_path())?;
+            draft.start_afresh()?;
+            draft.keep_as(&store.path)?;
         }
         store.reopen()?;
         store.id = store.read(|reader| Ok(reader.head()?.id))?;
         Ok(store)
     }
 
-    /// Builds the file under another name, since redb cannot open one that a crash cut short.
-    fn create(&self) -> Result<()> {
-        let draft = self.path.with_extension("new");
-        let file = File::options()
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .mode(0o600)
-            .open(&draft)?;
-        let database =
-            redb::Builder::new().create_with_backend(redb::backends::FileBackend::new(file))?;
-        let transaction = WriteTransaction::begin(&database, None)?;
-        tables::create(&transaction, &Head { id: fastrand::u64(..), ..Head::default() })?;
-        transaction.commit()?;
-        database.close()?;
-        std::fs::rename(draft, &self.path)?;
-        Ok(data_dir::sync_folder(&self.path.with_file_name("."))?)
-    }
-
     pub fn reopen(&self) -> Result<()> {
+        let mut writing = self.writing.lock();
         let mut slot = self.database.write();
         if self.closed.load(Ordering::Acquire) {
             return Err(InboxError::Closed);
         }
-        *slot = None;
-        let file = File::options().read(true).write(true).open(&self.path)?;
-        let database = redb::Builder::new()
-            .set_cache_size(CACHE_BYTES)
-            .create_with_backend(faults::disk(file))?;
+        (*writing, *slot) = (None, None);
+        self.sync_folder()?;
+        let database = open_with(File::options().read(true).write(true).open(&self.path)?)?;
         let found = tables::format(&database.begin_read()?)?;
         if found > FORMAT {
             return Err(InboxError::NewerFormat { path: self.path.clone(), found, known: FORMAT });
@@ -134,9 +140,11 @@ impl Store {
 
     /// Makes `change` durable, or leaves the store to be reopened.
     pub fn write<T>(&self, change: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
+        let mut writing = self.writing.lock();
+        writing.take_if(|journal| journal.get_mut().length > LONGEST_JOURNAL);
         let unsound_unless_committed = Unsound(&self.sound);
         let result = self.with_database(|database| {
-            let transaction = WriteTransaction::begin(database, None)?;
+            let transaction = WriteTransaction::begin(database, writing.as_ref())?;
             let mut writer = Writer::new(&transaction, &self.recent)?;
             let result = change(&mut writer)?;
             let indexed = writer.finish()?;
@@ -148,9 +156,21 @@ impl Store {
         Ok(result)
     }
 
+    fn draft_path(&self) -> PathBuf {
+        self.path.with_extension("new")
+    }
+
+    fn sync_folder(&self) -> Result<()> {
+        Ok(data_dir::sync_folder(&self.path.with_file_name("."))?)
+    }
+
     fn with_database<T>(&self, work: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
         work(self.database.read().as_ref().ok_or(InboxError::Closed)?)
     }
+}
+
+fn open_with(file: File) -> Result<Database> {
+    Ok(redb::Builder::new().set_cache_size(CACHE_BYTES).create_with_backend(faults::disk(file))?)
 }
 
 struct Unsound<'a>(&'a AtomicBool);
@@ -174,6 +194,7 @@ macro_rules! storage_errors {
 storage_errors!(
     std::io::Error,
     redb::CommitError,
+    redb::CursorError,
     redb::DatabaseError,
     redb::StorageError,
     redb::TableError,

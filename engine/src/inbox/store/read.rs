@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use redb::{
-    Database, ReadOnlyTable, ReadTransaction, ReadableDatabase, ReadableTable,
-    ReadableTableMetadata,
+    ReadOnlyTable, ReadTransaction, ReadableDatabase, ReadableTable, ReadableTableMetadata,
 };
 use serde::de::DeserializeOwned;
 
@@ -18,12 +17,12 @@ pub(super) type Page<T> = (Vec<T>, Option<Seq>);
 pub struct Reader {
     pub(super) transaction: ReadTransaction,
     pub(super) events: ReadOnlyTable<Seq, &'static [u8]>,
-    requests: ReadOnlyTable<Part, &'static [u8]>,
+    pub(super) requests: ReadOnlyTable<Part, &'static [u8]>,
     pub(super) queues: ReadOnlyTable<Place, ()>,
 }
 
 impl Reader {
-    pub(super) fn new(database: &Database) -> Result<Self> {
+    pub(super) fn new(database: &impl ReadableDatabase) -> Result<Self> {
         let transaction = database.begin_read()?;
         Ok(Self {
             events: transaction.open_table(tables::EVENTS)?,

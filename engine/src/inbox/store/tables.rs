@@ -9,6 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::index::IndexKey;
 use super::journal::{Table, WriteTransaction};
+use super::rows::AnyTable;
 use crate::event::{Delivery, Event, Moment, Seq, State, Turn};
 use crate::inbox::{InboxError, Result};
 
@@ -28,6 +29,12 @@ pub const INDEX: TableDefinition<IndexKey, &[u8]> = TableDefinition::new("index"
 /// By handler and generation.
 pub const REPLAYS: TableDefinition<(&str, u32), &[u8]> = TableDefinition::new("replays");
 pub const NOTES: TableDefinition<&str, &[u8]> = TableDefinition::new("notes");
+
+/// In the order of copying. A copied table must be kept up to date, so the costly ones to change go last.
+pub const ALL: &[&dyn AnyTable] = &[
+    &MODULES, &REQUESTS, &SHARED, &EVENTS, &INDEX, &KEYS, &QUEUES, &REPLAYS, &NOTES, &HANDLERS,
+    &META,
+];
 
 /// A blob's id, and which piece of it this is.
 pub type Part = (u64, u32);
@@ -147,19 +154,10 @@ pub fn hash(name: &str) -> u64 {
 }
 
 pub fn create(transaction: &WriteTransaction, head: &Head) -> Result<()> {
+    ALL.iter().try_for_each(|table| table.create(transaction))?;
     let mut meta = transaction.open_table(META)?;
     meta.insert("format", &FORMAT.to_be_bytes()[..])?;
     meta.insert("head", &*encode(head))?;
-    transaction.open_table(HANDLERS)?;
-    transaction.open_table(EVENTS)?;
-    transaction.open_table(REQUESTS)?;
-    transaction.open_table(SHARED)?;
-    transaction.open_table(MODULES)?;
-    transaction.open_table(KEYS)?;
-    transaction.open_table(QUEUES)?;
-    transaction.open_table(INDEX)?;
-    transaction.open_table(REPLAYS)?;
-    transaction.open_table(NOTES)?;
     Ok(())
 }
 

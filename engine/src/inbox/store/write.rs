@@ -8,32 +8,26 @@ use redb::ReadableTable;
 
 use super::index::Index;
 use super::journal::{Table, WriteTransaction};
-use super::keys::{RecentKeys, in_source};
+use super::keys::RecentKeys;
 use super::replays::replayable;
 use super::tables::{self, Head, Key, Part, Place, Queue, decode, encode, places};
-use crate::event::{DedupKey, Delivery, Event, Hold, Moment, Name, Seq, State, Turn};
-use crate::inbox::duplicate::absorb;
-use crate::inbox::{
-    Admission, Arrival, Deploy, HandlerRecord, InboxError, Lease, Origin, PAGE, Result, Routing,
-    Settled,
-};
-
-const MOST_DEPLOYS: usize = 20;
+use crate::event::{Delivery, Event, Hold, Moment, Name, Seq, State, Turn};
+use crate::inbox::{HandlerRecord, Lease, PAGE, Result, Routing, Settled};
 
 pub struct Writer<'t> {
     pub(super) transaction: &'t WriteTransaction<'t>,
     pub(super) events: Table<'t, Seq, &'static [u8]>,
-    requests: Table<'t, Part, &'static [u8]>,
-    keys: Table<'t, Key, Seq>,
+    pub(super) requests: Table<'t, Part, &'static [u8]>,
+    pub(super) keys: Table<'t, Key, Seq>,
     queues: Table<'t, Place, ()>,
-    handlers: Table<'t, &'static str, &'static [u8]>,
+    pub(super) handlers: Table<'t, &'static str, &'static [u8]>,
     meta: Table<'t, &'static str, &'static [u8]>,
-    index: Index<'t>,
-    recent: &'t Mutex<RecentKeys>,
-    head: Head,
-    added: usize,
+    pub(super) index: Index<'t>,
+    pub(super) recent: &'t Mutex<RecentKeys>,
+    pub(super) head: Head,
+    pub(super) added: usize,
     /// Written back once, at the end.
-    records: HashMap<Name, HandlerRecord>,
+    pub(super) records: HashMap<Name, HandlerRecord>,
     woken: HashSet<Name>,
 }
 
@@ -71,25 +65,6 @@ impl<'t> Writer<'t> {
             self.head.live_bytes.saturating_add_signed(self.transaction.growth());
         self.meta.insert("head", &*encode(&self.head))?;
         Ok(indexed)
-    }
-
-    pub fn accept(&mut self, Arrival { request, events }: Arrival) -> Result<Vec<Admission>> {
-        let id = self.head.next_request;
-        let (mut admissions, mut holders) = (Vec::with_capacity(events.len()), Vec::new());
-        for mut event in events {
-            event.content.request = id;
-            let (admission, holder) = self.admit(event)?;
-            admissions.push(admission);
-            holders.extend(holder);
-        }
-        if holders.len() > 1 {
-            self.transaction.open_table(tables::SHARED)?.insert(id, &*encode(&holders))?;
-        }
-        if !holders.is_empty() {
-            tables::put_blob(&mut self.requests, id, &request.0)?;
-            self.head.next_request += 1;
-        }
-        Ok(admissions)
     }
 
     pub fn settle(&mut self, lease: &Lease, settled: Settled) -> Result<()> {
@@ -178,30 +153,6 @@ impl<'t> Writer<'t> {
         })
     }
 
-    pub fn record_deploy(&mut self, handler: &Name, deploy: Deploy, module: &[u8]) -> Result<()> {
-        let mut modules = self.transaction.open_table(tables::MODULES)?;
-        let id = |deploy: &Deploy| u64::from_be_bytes(deploy.version.0);
-        if modules.get((id(&deploy), 0))?.is_none() {
-            tables::put_blob(&mut modules, id(&deploy), module)?;
-        }
-        let record = self.handler(handler)?;
-        record.deploys.push(deploy);
-        if deploy.origin == Origin::Config {
-            record.configured = Some(deploy.version);
-        }
-        if record.deploys.len() > MOST_DEPLOYS {
-            let forgotten = record.deploys.remove(0);
-            if !self
-                .every_record()?
-                .flat_map(|record| &record.deploys)
-                .any(|kept| kept.version == forgotten.version)
-            {
-                tables::remove_blob(&mut modules, id(&forgotten))?;
-            }
-        }
-        Ok(())
-    }
-
     pub fn set_note(&mut self, name: &str, json: &[u8]) -> Result<()> {
         self.transaction.open_table(tables::NOTES)?.insert(name, json)?;
         Ok(())
@@ -228,53 +179,6 @@ impl<'t> Writer<'t> {
         std::mem::take(&mut self.woken)
     }
 
-    fn every_record(&mut self) -> Result<impl Iterator<Item = &HandlerRecord>> {
-        let names = self.handlers.iter()?.map(|entry| Ok(Name::from(entry?.0.value())));
-        for name in names.collect::<Result<Vec<_>>>()? {
-            self.handler(&name)?;
-        }
-        Ok(self.records.values())
-    }
-
-    /// Says what the event turned out to be, and which stored event now needs its request.
-    fn admit(&mut self, event: Event) -> Result<(Admission, Option<Seq>)> {
-        let (mut first, mut unseen) = (None, Vec::new());
-        for key in event.dedup_keys() {
-            match self.holder_of(key, &event.source)? {
-                Some(seq) => first = first.or(Some(seq)),
-                None => unseen.push(key),
-            }
-        }
-        let Some(seq) = first else {
-            return self.append(&event).map(|seq| (Admission::New, Some(seq)));
-        };
-        let source = event.source.clone();
-        let absorbed = self.edit(seq, |first| Some(absorb(first, event, unseen)))?;
-        let absorbed = absorbed.ok_or(InboxError::Damaged("key"))?;
-        // Straight to the index, since opening the store may not read this event again.
-        for key in absorbed.new_keys {
-            self.keys.insert(in_source(key, &source), seq)?;
-        }
-        Ok((absorbed.admission, absorbed.keep_request.then_some(seq)))
-    }
-
-    fn holder_of(&self, key: DedupKey, source: &str) -> Result<Option<Seq>> {
-        let key = in_source(key, source);
-        let recent = self.recent.lock().get(key);
-        match recent {
-            Some(seq) => Ok(Some(seq)),
-            None => Ok(self.keys.get(key)?.map(|seq| seq.value())),
-        }
-    }
-
-    fn append(&mut self, event: &Event) -> Result<Seq> {
-        let seq = self.head.next_seq;
-        self.head.next_seq += 1;
-        self.added += 1;
-        self.recent.lock().add(seq, event);
-        self.put(seq, event, &[], None, false).map(|()| seq)
-    }
-
     /// Does nothing if retention has removed the event.
     pub(super) fn edit<T: Default>(
         &mut self,
@@ -287,11 +191,12 @@ impl<'t> Writer<'t> {
         let (deliveries, quarantined) = (event.deliveries.clone(), is_quarantined(&event));
         let key = tables::ordering_key(&event);
         let result = change(&mut event);
+        event.keep_gone(&deliveries);
         self.put(seq, &event, &deliveries, key, quarantined)?;
         Ok(result)
     }
 
-    fn put(
+    pub(super) fn put(
         &mut self,
         seq: Seq,
         event: &Event,

@@ -1,12 +1,33 @@
 //! The ledger: a row for each handler and event that has taken effect, written in the same
 //! transaction as the effect. Beside it, each lane counts its commits, so that a restore shows.
+//!
+//! Rows are pruned, so past the horizon a missing row proves nothing, and no delivery may rely on it.
 
 use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
 
 use sqlx::{AssertSqlSafe, Row};
 
 use super::{Connection, Fault};
+use crate::event::{Job, Moment};
 use crate::faults;
+
+const HORIZON: Duration = Duration::from_hours(90 * 24);
+/// A day more, since Postgres has a clock of its own.
+const ROWS_KEPT: &str = "91 days";
+/// Of the table's pages in one statement. An index by time would cost every row another write.
+const PAGES_AT_ONCE: usize = 500;
+
+pub const BEYOND_HORIZON: &str = "it is over 90 days old, so the ledger can no longer tell whether it \
+    took effect, and a retry will not run it; look in the database, then `hookmoor replay ID` runs it \
+    regardless, or `hookmoor dismiss ID` lets it go";
+
+/// Whether the row of an earlier run could have been pruned. No run precedes the event's arrival,
+/// or the replay that asked for it.
+pub fn is_beyond_horizon(job: &Job, now: Moment) -> bool {
+    let earliest_run = job.delivery.replayed_at().unwrap_or_default().max(job.event.received_at);
+    now.since(earliest_run) > HORIZON
+}
 
 /// It holds a lock until its transaction ends, so that engines and `migrate` take turns.
 pub const CREATE_SCHEMA: &str = "
@@ -107,6 +128,30 @@ impl Connection {
             "SELECT FROM hookmoor.ledger WHERE key = '{key}' AND generation >= {generation}"
         );
         Ok(!self.script(AssertSqlSafe(sql)).await.map_err(advise)?.is_empty())
+    }
+
+    /// Deletes the rows that are past the horizon, and returns how many.
+    pub async fn prune_ledger(&mut self) -> Result<u64, Fault> {
+        let sql = "SELECT coalesce(pg_catalog.pg_relation_size(to_regclass('hookmoor.ledger')), 0)
+                          / current_setting('block_size')::int8";
+        let (pages, mut pruned): (i64, _) = (self.script(sql).await?[0].try_get(0)?, 0);
+        for from in (0..pages.cast_unsigned()).step_by(PAGES_AT_ONCE) {
+            // It waits for no claim, so it can be part of no deadlock.
+            let sql = format!(
+                "WITH pruned AS (
+                     DELETE FROM hookmoor.ledger WHERE ctid = ANY (ARRAY(
+                         SELECT ctid FROM hookmoor.ledger
+                         WHERE ctid >= '({from},0)' AND ctid < '({},0)'
+                           AND applied_at < now() - interval '{ROWS_KEPT}'
+                         FOR UPDATE SKIP LOCKED))
+                     RETURNING 1)
+                 SELECT count(*) FROM pruned",
+                from + PAGES_AT_ONCE as u64
+            );
+            let rows = self.script(AssertSqlSafe(sql)).await.map_err(advise)?;
+            pruned += rows[0].try_get::<i64, _>(0)?.cast_unsigned();
+        }
+        Ok(pruned)
     }
 
     pub(super) async fn release(&mut self, entries: &[Entry]) -> Result<(), Fault> {

@@ -1,0 +1,215 @@
+//! The integrity check: every record decodes, every body is the one that arrived, and the keys,
+//! queues and counts say what the events imply. It reads a page at a time.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::path::Path;
+
+use redb::{ReadOnlyTable, ReadableDatabase, ReadableTable, ReadableTableMetadata};
+use serde::{Deserialize, Serialize};
+
+use super::keys::keys_of;
+use super::tables::{self, FORMAT, Key, Place, Queue};
+use super::{CACHE_BYTES, Reader};
+use crate::event::{Event, Hold, Request, Seq};
+use crate::inbox::{InboxError, PAGE, Result};
+
+const MOST_LISTED: usize = 100;
+/// Of bodies in one read.
+const PAGE_BYTES: usize = 8 << 20;
+
+#[derive(Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Findings {
+    /// How many events were checked.
+    pub events: u64,
+    pub problems: u64,
+    /// The first hundred problems.
+    pub listed: Vec<String>,
+}
+
+impl Findings {
+    pub fn add(&mut self, problem: String) {
+        self.problems += 1;
+        if self.listed.len() < MOST_LISTED {
+            self.listed.push(problem);
+        }
+    }
+}
+
+/// Where a check goes on from.
+#[derive(Clone, Copy)]
+enum Stage {
+    Events(Seq),
+    Keys(Bound<Key>),
+    Queues(Bound<Place>),
+    Counts,
+}
+
+pub struct Check {
+    stage: Stage,
+    pub findings: Findings,
+    /// Events and keys.
+    pub done: u64,
+    pub total: u64,
+}
+
+impl Check {
+    pub fn new() -> Self {
+        Self { stage: Stage::Events(0), findings: Findings::default(), done: 0, total: 0 }
+    }
+
+    /// Checks a store that no engine has open, and its pages' checksums too. It writes nothing.
+    pub fn of_file(path: &Path, mut watch: impl FnMut(&Self)) -> Result<Findings> {
+        let database = redb::Builder::new()
+            .set_cache_size(CACHE_BYTES)
+            .set_check_integrity_on_open(true)
+            .open_read_only(path)?;
+        let found = tables::format(&database.begin_read()?)?;
+        if found > FORMAT {
+            return Err(InboxError::NewerFormat { path: path.into(), found, known: FORMAT });
+        }
+        let mut check = Self::new();
+        while check.step(&Reader::new(&database)?)? {
+            watch(&check);
+        }
+        Ok(check.findings)
+    }
+
+    /// False once there is no more to check.
+    pub(in crate::inbox) fn step(&mut self, reader: &Reader) -> Result<bool> {
+        let keys = reader.transaction.open_table(tables::KEYS)?;
+        self.total = reader.events.len()? + keys.len()?;
+        self.stage = match self.stage {
+            Stage::Events(from) => self.events(reader, &keys, from)?,
+            Stage::Keys(after) => self.keys(reader, &keys, after)?,
+            Stage::Queues(after) => self.queues(reader, after)?,
+            Stage::Counts => return self.counts(reader).map(|()| false),
+        };
+        Ok(true)
+    }
+
+    fn events(
+        &mut self,
+        reader: &Reader,
+        keys: &ReadOnlyTable<Key, Seq>,
+        from: Seq,
+    ) -> Result<Stage> {
+        let indexed_below = reader.head()?.indexed_below;
+        // An older format has fewer queues, and gains the rest when an engine opens it.
+        let has_all_queues = tables::format(&reader.transaction)? == FORMAT;
+        let (mut loaded, mut bytes) = (None::<(u64, Option<Request>)>, 0);
+        for (count, entry) in reader.events.range(from..)?.enumerate() {
+            let (seq, record) = entry?;
+            let seq = seq.value();
+            if count == PAGE || bytes > PAGE_BYTES {
+                return Ok(Stage::Events(seq));
+            }
+            self.done += 1;
+            self.findings.events += 1;
+            let Ok(event) = tables::decode_event(record.value()) else {
+                self.findings.add(format!("record {seq} cannot be read"));
+                continue;
+            };
+            let mut add =
+                |what| self.findings.add(format!("{} of {}: {what}", event.id, event.source));
+            for content in event.contents().filter(|_| event.gone.is_none()) {
+                let (_, request) = match &mut loaded {
+                    Some(last) if last.0 == content.request => last,
+                    _ => {
+                        let request =
+                            Request::unpack(&tables::blob(&reader.requests, content.request)?);
+                        bytes += request.as_ref().map_or(0, Request::size);
+                        loaded.insert((content.request, request))
+                    }
+                };
+                match request.as_ref().map(|request| request.checksum(&content.json)) {
+                    None => add("its request is missing or cannot be read"),
+                    Some(sum) if sum != content.checksum => {
+                        add("its body is not the one that arrived");
+                    }
+                    Some(_) => {}
+                }
+            }
+            for key in keys_of(seq, &event).filter(|_| seq < indexed_below) {
+                if keys.get(key)?.map(|holder| holder.value()) != Some(seq) {
+                    add("a resend would not be seen as a duplicate");
+                }
+            }
+            for place in places_of(seq, &event).into_iter().filter(|_| has_all_queues) {
+                if reader.queues.get(place)?.is_none() {
+                    add("it is missing from a queue");
+                }
+            }
+        }
+        Ok(Stage::Keys(Bound::Unbounded))
+    }
+
+    fn keys(
+        &mut self,
+        reader: &Reader,
+        keys: &ReadOnlyTable<Key, Seq>,
+        after: Bound<Key>,
+    ) -> Result<Stage> {
+        let mut next = Stage::Queues(Bound::Unbounded);
+        for entry in keys.range((after, Bound::Unbounded))?.take(PAGE) {
+            let (key, seq) = entry?;
+            if reader.events.get(seq.value())?.is_none() {
+                self.findings
+                    .add(format!("a key leads to record {}, which is missing", seq.value()));
+            }
+            self.done += 1;
+            next = Stage::Keys(Bound::Excluded(key.value()));
+        }
+        Ok(next)
+    }
+
+    fn queues(&mut self, reader: &Reader, after: Bound<Place>) -> Result<Stage> {
+        let mut next = Stage::Counts;
+        for entry in reader.queues.range((after, Bound::Unbounded))?.take(PAGE) {
+            let place @ (.., seq) = entry?.0.value();
+            if !reader.event(seq).is_ok_and(|event| places_of(seq, &event).contains(&place)) {
+                self.findings
+                    .add(format!("a queue holds record {seq}, which does not belong there"));
+            }
+            next = Stage::Queues(Bound::Excluded(place));
+        }
+        Ok(next)
+    }
+
+    /// These need one snapshot, but read only the queues.
+    fn counts(&mut self, reader: &Reader) -> Result<()> {
+        let length = |queue: Queue, owner: &str| -> Result<u64> {
+            Ok(reader.queues.range(queue.from(owner, 0, 0))?.count() as u64)
+        };
+        let quarantined = (reader.head()?.quarantined, length(Queue::Quarantined, "")?);
+        let mut counts = BTreeMap::from([("quarantined events".to_owned(), quarantined)]);
+        for (name, record) in reader.handlers()? {
+            let pending = length(Queue::Arrivals, &name)? + length(Queue::Delayed, &name)?;
+            counts.insert(format!("pending deliveries of {name}"), (record.pending, pending));
+            counts.insert(
+                format!("dead deliveries of {name}"),
+                (record.dead, length(Queue::Dead, &name)?),
+            );
+            for deploy in &record.deploys {
+                if reader.module(deploy.version).is_err() {
+                    self.findings.add(format!("version {} of {name} is damaged", deploy.version));
+                }
+            }
+        }
+        for (what, (counted, queued)) in counts.into_iter().filter(|(_, (a, b))| a != b) {
+            self.findings.add(format!("{what} are counted as {counted}, but {queued} are queued"));
+        }
+        Ok(())
+    }
+}
+
+fn places_of(seq: Seq, event: &Event) -> Vec<Place> {
+    let quarantine = matches!(event.hold, Some(Hold::Quarantined(_)))
+        .then(|| Queue::Quarantined.place("", 0, seq));
+    event
+        .deliveries
+        .iter()
+        .flat_map(|it| tables::places(seq, tables::ordering_key(event), it))
+        .chain(quarantine)
+        .collect()
+}

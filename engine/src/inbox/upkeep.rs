@@ -1,0 +1,131 @@
+//! The inbox's part in retention, erasure, copying, checking and importing.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use super::store::{Check, Copying, Draft, Findings, Step, room_for_copy};
+use super::{Inbox, InboxError, Result, blocking};
+use crate::event::{Content, Event, Moment, PackedRequest, Request, Seq};
+
+/// When each part of an event is due to go. `None` if that is not in sight.
+pub trait Lifetimes: Send + Sync + 'static {
+    fn of_body(&self, event: &Event) -> Option<Moment>;
+    fn of_record(&self, event: &Event) -> Option<Moment>;
+}
+
+/// Tells the bytes that an erasure is after.
+pub type Unwanted = Arc<dyn Fn(&[u8]) -> bool + Send + Sync>;
+
+/// Some events in the order of arrival, with those of their requests that were asked for.
+#[derive(Default)]
+pub struct Excerpt {
+    pub events: Vec<(Seq, Event)>,
+    /// Empty where a request is no longer stored.
+    pub(super) requests: HashMap<u64, PackedRequest>,
+    /// Where the next excerpt starts, if there is one.
+    pub next: Option<Seq>,
+}
+
+impl Excerpt {
+    pub fn request(&self, id: u64) -> Result<Option<Request>> {
+        let packed = self.requests.get(&id).filter(|packed| !packed.0.is_empty());
+        packed.map(|it| Request::unpack(&it.0).ok_or(InboxError::Damaged("request"))).transpose()
+    }
+}
+
+/// Events from elsewhere. Each names, for each of its contents, a place among the requests.
+#[derive(Default)]
+pub struct Bundle {
+    pub requests: Vec<PackedRequest>,
+    pub events: Vec<(Event, Vec<usize>)>,
+}
+
+/// While it lives, some events count as being erased.
+pub struct Erasing(Inbox);
+
+impl Drop for Erasing {
+    fn drop(&mut self) {
+        *self.0.being_erased.lock() = HashSet::new();
+    }
+}
+
+impl Inbox {
+    pub fn begin_erasing(&self, seqs: &[Seq]) -> Erasing {
+        *self.being_erased.lock() = seqs.iter().copied().collect();
+        Erasing(self.clone())
+    }
+
+    /// If so, an attempt that was running must not be logged.
+    pub fn is_being_erased(&self, seq: Seq) -> bool {
+        self.being_erased.lock().contains(&seq)
+    }
+
+    /// Those of these events that some handler is running.
+    pub async fn leased_among(&self, seqs: Vec<Seq>) -> Result<Vec<Seq>> {
+        let (handlers, leases) = (self.handlers().await?, self.leases.clone());
+        blocking(move || {
+            let mut running = Vec::new();
+            for handler in handlers.into_keys() {
+                leases.take(handler, |held| {
+                    running.extend(seqs.iter().filter(|&&seq| held.has(seq)));
+                    Result::Ok((Vec::new(), None, ()))
+                })?;
+            }
+            Ok(running)
+        })
+        .await
+    }
+
+    /// The first events of a range, and the requests that `wants`.
+    pub async fn excerpt(
+        &self,
+        seqs: Range<Seq>,
+        wants: impl Fn(&Event, &Content) -> bool + Send + 'static,
+    ) -> Result<Excerpt> {
+        self.read(|reader| reader.excerpt(seqs, wants)).await
+    }
+
+    /// Takes from these events whatever has outlived its time, and returns those that are left.
+    pub async fn prune(
+        &self,
+        seqs: Vec<Seq>,
+        lifetimes: Arc<impl Lifetimes>,
+        now: Moment,
+    ) -> Result<Vec<(Seq, Event)>> {
+        self.write(move |writer| writer.prune(&seqs, &*lifetimes, now)).await
+    }
+
+    /// Erases events from the tables, and returns the checksums of all their copies.
+    pub async fn erase(&self, seqs: Vec<Seq>, unwanted: Unwanted) -> Result<HashSet<u64>> {
+        self.write(move |writer| writer.erase(&seqs, &*unwanted)).await
+    }
+
+    /// Replaces these events' unwanted reasons and error texts.
+    pub async fn redact(&self, seqs: Vec<Seq>, unwanted: Unwanted) -> Result<()> {
+        let redact = move |writer: &mut super::Writer| {
+            seqs.iter().try_for_each(|&seq| writer.redact(seq, &*unwanted).map(drop))
+        };
+        self.write(redact).await
+    }
+
+    /// Leaves of a batch only its stored events' own parts. `holder` is one of those events.
+    pub async fn cut_request(&self, id: u64, holder: Seq, unwanted: Unwanted) -> Result<()> {
+        self.write(move |writer| writer.cut_request(id, holder, &*unwanted)).await
+    }
+
+    /// Adds the events whose keys are new, as they are, and returns how many.
+    pub async fn import(&self, bundle: Bundle) -> Result<u64> {
+        self.write(|writer| writer.import(bundle)).await
+    }
+
+    /// Takes a check a page further. False once there is no more to check.
+    pub async fn check(&self, mut check: Check) -> Result<(Check, bool)> {
+        self.read(|reader| check.step(reader).map(|more| (check, more))).await
+    }
+
+    /// Begins a copy, whose calls block. The caller sees to it that there is only one.
+    pub fn copy(&self) -> Copying {
+        Copying::begin(self.store.clone())
+    }
+}
