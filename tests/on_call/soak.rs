@@ -157,9 +157,6 @@ fn on_call_with_five_million_events() {
         }
     });
 
-    let started = Instant::now();
-    assert_eq!(listed(&engine, &["events", "--containing", "\"evt_7\""]), "evt_7");
-    println!("searching every body took {:.1?}", started.elapsed());
     under_load(&engine, || {
         let started = Instant::now();
         let retried = engine.json(&["retry", "--all"]).remove(0);
@@ -169,5 +166,9 @@ fn on_call_with_five_million_events() {
     let started = Instant::now();
     engine.until_idle();
     println!("they had all run {:.1?} later", started.elapsed());
+
+    let started = Instant::now();
+    assert_eq!(listed(&engine, &["events", "--containing", "\"evt_7\""]), "evt_7");
+    println!("searching every body took {:.1?}", started.elapsed());
     engine.terminate();
 }

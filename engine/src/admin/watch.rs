@@ -15,6 +15,8 @@ use crate::inbox::Filter;
 use history::History;
 use listening::Listening;
 
+const WARM_EVERY: Duration = Duration::from_secs(30);
+
 #[derive(Default)]
 pub struct Watch {
     pub(super) history: Mutex<History>,
@@ -22,8 +24,19 @@ pub struct Watch {
 }
 
 impl Admin {
-    /// Runs as long as the engine listens. A beat syncs nothing, so an idle engine stays idle.
+    /// Runs as long as the engine listens. It syncs nothing, so an idle engine stays nearly idle.
     pub async fn keep_watch(&self) {
+        let warm = async {
+            loop {
+                // If the inbox cannot be read, its own log says so.
+                let _ = self.inbox.warm_index().await;
+                tokio::time::sleep(WARM_EVERY).await;
+            }
+        };
+        tokio::join!(self.beat(), warm);
+    }
+
+    async fn beat(&self) {
         let mut beats = tokio::time::interval(Duration::from_secs(1));
         beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (listening, mut pending) = (self.listening().await, 0);

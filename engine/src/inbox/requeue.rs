@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::TryStreamExt;
+use futures_util::future::try_join_all;
 
 use super::{Filter, Inbox, Result};
 use crate::event::{Delivery, Event, Meter, Moment, Name, Rate, Seq, State};
 
 /// Few enough that the acks which share their commit hardly notice.
 const MENDED_AT_ONCE: usize = 500;
+/// Old dead letters are a page each on a cold disk, which answers several reads in the time of one.
+const READERS: u64 = 8;
 
 /// What to do with deliveries that have died.
 #[derive(Debug, Clone, Copy)]
@@ -36,26 +39,23 @@ impl Inbox {
         id: Option<String>,
         remedy: Remedy,
     ) -> Result<Selection> {
-        let filter = Arc::new(filter);
-        let mut selection =
-            Selection { filter: filter.clone(), remedy, seqs: Vec::new(), deliveries: 0 };
-        let ranges = match id {
-            Some(id) => self.find(id).await?.iter().rev().map(|&(seq, _)| seq..seq + 1).collect(),
-            None => vec![0..Seq::MAX],
+        let ranges: Vec<_> = if let Some(id) = id {
+            self.find(id).await?.iter().map(|&(seq, _)| seq..seq + 1).collect()
+        } else {
+            let share = self.next_seq().await?.div_ceil(READERS);
+            (0..READERS).map(|reader| reader * share..(reader + 1) * share).collect()
         };
-        for seqs in ranges {
-            let filter = Filter { from: seqs.start, ..Filter::clone(&filter) };
-            let mut scan = std::pin::pin!(self.scan(filter, seqs.end, usize::MAX));
-            while let Some(stretch) = scan.try_next().await? {
-                for (seq, mut event) in stretch.found {
-                    selection.deliveries +=
-                        selected(&selection.filter, remedy, &mut event).count() as u64;
-                    selection.seqs.push(seq);
-                }
-            }
-        }
-        selection.seqs.reverse();
-        Ok(selection)
+        let of_range = ranges.into_iter().map(|seqs| {
+            let scan =
+                self.scan(Filter { from: seqs.start, ..filter.clone() }, seqs.end, usize::MAX);
+            let count =
+                |(seq, mut event)| (seq, selected(&filter, remedy, &mut event).count() as u64);
+            scan.map_ok(move |it| it.found.into_iter().map(count).collect::<Vec<_>>()).try_concat()
+        });
+        let mut found = try_join_all(of_range).await?.concat();
+        found.sort_unstable();
+        let (seqs, counts): (_, Vec<u64>) = found.into_iter().unzip();
+        Ok(Selection { filter: Arc::new(filter), remedy, seqs, deliveries: counts.iter().sum() })
     }
 
     /// Returns how many deliveries were still as they had been selected, and so were changed.

@@ -81,6 +81,11 @@ impl Inbox {
         self.read(move |reader| reader.look_again(seqs, &filter)).await
     }
 
+    /// Reads the index, so that the system keeps its scattered pages in memory for the next search.
+    pub async fn warm_index(&self) -> Result<()> {
+        self.read(super::store::Reader::warm_index).await
+    }
+
     /// The number that the next event will have.
     pub async fn next_seq(&self) -> Result<Seq> {
         self.read(super::store::Reader::search_end).await

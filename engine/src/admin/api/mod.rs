@@ -1,5 +1,7 @@
 //! The admin API's documents, which the server writes and the CLI reads.
 
+#![expect(clippy::struct_field_names, reason = "a field is named for those who read the JSON")]
+
 mod events;
 mod filters;
 mod repair;

@@ -55,6 +55,12 @@ impl Reader {
         Ok(found)
     }
 
+    pub fn warm_index(&self) -> Result<()> {
+        let blocks = Section::Outlines.key(0, 0)..=Section::Keys.key(u64::MAX, 0);
+        let index = self.transaction.open_table(tables::INDEX)?;
+        Ok(index.range(blocks)?.try_for_each(|entry| entry.map(drop))?)
+    }
+
     pub fn search_end(&self) -> Result<Seq> {
         Ok(self.head()?.next_seq)
     }

@@ -114,6 +114,7 @@ impl Keys {
     }
 
     /// Says whether any was new.
+    #[expect(clippy::cast_possible_truncation, reason = "a block is small")]
     pub fn set(bytes: &mut Vec<u8>, prints: &[(Seq, u16)]) -> bool {
         bytes.resize(2 * SIZE as usize, 0);
         let slots = bytes.as_chunks_mut().0;

@@ -87,7 +87,8 @@ fn the_index_finds_exactly_what_reading_every_event_finds() {
             );
         }
 
-        let (causes, mut fruitful) = (Vec::from_iter(tallies.iter().map(|tally| tally.cause)), 0);
+        let (causes, mut fruitful) =
+            (tallies.iter().map(|tally| tally.cause).collect::<Vec<_>>(), 0);
         for _ in 0..600 {
             let filter = any_filter(&mut random, &causes);
             let matching = all.iter().rev().filter(|(_, event)| filter.matches(event));
