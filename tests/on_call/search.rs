@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::support::*;
 use crate::harness::script::*;
@@ -99,4 +99,18 @@ fn following_prints_each_event_once_when_it_comes_to_match() {
         follower.kill().unwrap();
         follower.wait().unwrap();
     }
+}
+
+#[test]
+fn a_body_search_gives_each_match_before_it_has_read_the_rest() {
+    let engine = Project::new("postgres://127.0.0.1:1/none", "").start();
+    let large = |id: &str| Webhook::github("push", id, id.to_owned() + &" ".repeat(9 << 20));
+    engine.accept(["needle-1", "hay", "needle-2"].map(large));
+
+    let answer =
+        get_whole(&engine, "events/stream?containing=needle", &read(&engine, "data/admin-token"));
+    let lines = answer.lines().filter(|line| line.starts_with('{'));
+    let steps = lines.map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let steps: Vec<_> = steps.map(|step| json!([step["events"][0]["id"], step["left"]])).collect();
+    assert_eq!(json!(steps), json!([["needle-2", 2], [null, 1], ["needle-1", 0]]));
 }
