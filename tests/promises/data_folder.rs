@@ -65,7 +65,11 @@ fn a_store_in_format_1_opens_whole() {
     let mut inbox = Vec::new();
     flate2::read::GzDecoder::new(&fixture("inbox.redb.gz")[..]).read_to_end(&mut inbox).unwrap();
     let db = Postgres::start();
-    let project = Project::new(&db.url(), "");
+    // Or its bodies would expire, a month after it was written.
+    let keeping_all = ["stripe", "github", "mail"].map(|name| {
+        format!("[sources.{name}]\nprovider = 'stripe'\nsecrets = ['{STRIPE_SECRET}']\nretention = 'forever'\n")
+    });
+    let project = Project::new(&db.url(), &keeping_all.concat());
     project.write("data/inbox.redb", inbox);
     let engine = project.start();
 
@@ -80,4 +84,5 @@ fn a_store_in_format_1_opens_whole() {
     );
     engine.accept([plain("evt_done")]);
     assert_eq!(engine.status()["events"], expected.len());
+    assert_eq!(engine.json(&["verify"])[0]["problems"], 0);
 }

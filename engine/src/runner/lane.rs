@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::postgres::Connection;
+use super::postgres::{BEYOND_HORIZON, Connection, is_beyond_horizon};
 use super::report::{Batch, Ending, Report, Trouble};
 use super::sandbox::{Instance, Ran};
 use super::{batch, priority};
+use crate::event::Moment;
 use crate::faults;
 
 /// An idle lane gives its thread and its connection back after this long.
@@ -60,6 +61,18 @@ async fn run(batch: &Batch, kept: &mut Option<Connection>) -> Report {
     let Some(database) = &batch.database else {
         return run_without_database(batch).await;
     };
+    let now = Moment::now();
+    if batch.jobs.iter().any(|job| is_beyond_horizon(job, now)) {
+        // The others run in the next batch.
+        let endings = batch.jobs.iter().map(|job| {
+            if is_beyond_horizon(job, now) {
+                Ending::Rejected(BEYOND_HORIZON.into())
+            } else {
+                Ending::Unfinished
+            }
+        });
+        return Report { endings: endings.collect(), mark: None, trouble: None };
+    }
     let connection = match kept.take().filter(|connection| connection.serves(database)) {
         Some(connection) => connection,
         None => match database.connect(&batch.program.handler).await {

@@ -66,10 +66,13 @@ impl Flight {
             let Some(next) = settle(&job.delivery, ending, &batch, fastrand::f64()) else {
                 continue;
             };
-            announce(&parts.series, job, &next, batch.took);
+            let may_be_logged = !parts.inbox.is_being_erased(job.seq);
+            if may_be_logged {
+                announce(&parts.series, job, &next, batch.took);
+            }
             let got_past = blocker(&job.delivery).filter(|&was| blocker(&next) != Some(was));
             cleared.extend(got_past.map(str::to_owned));
-            if next.state == State::Dead {
+            if may_be_logged && next.state == State::Dead {
                 died.push((job.event.clone(), next.clone()));
             }
             deliveries.push((job.seq, next));

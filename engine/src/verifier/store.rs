@@ -28,7 +28,9 @@ pub fn store(
         let admissions = stored.await?.concat();
         for (note, &admission) in notes.iter().zip(&admissions) {
             note.announce(admission, &series);
-            note.trace(admission, &series);
+            if admission != Admission::Erased {
+                note.trace(admission, &series);
+            }
         }
         Ok(admissions)
     })
@@ -86,6 +88,7 @@ impl Note {
                 .increment(1);
         }
         match (admission, &self.hold) {
+            (Admission::Erased, _) => tracing::info!(source, "a duplicate of an erased event"),
             (Admission::Duplicate, _) => tracing::info!(event_id, source, "a duplicate"),
             (Admission::Clash, _) => tracing::warn!(
                 event_id,

@@ -11,9 +11,6 @@ use crate::inbox::{PAGE, Replay, ReplayState, Result};
 
 /// For each handler.
 const MOST_ENDED: usize = 20;
-/// Ids count seconds from 2026, so an inbox that was restored from a backup never reuses one that
-/// the ledger has seen.
-const FIRST_SECOND: Moment = Moment::from_millis(1_767_225_600_000);
 
 type Key = (&'static str, u32);
 
@@ -51,7 +48,7 @@ impl Writer<'_> {
     pub fn start_replays(&mut self, mut replays: Vec<Replay>) -> Result<Vec<Replay>> {
         let mut table = self.transaction.open_table(REPLAYS)?;
         let earlier = all(&table)?;
-        let second = Moment::now().since(FIRST_SECOND).as_secs().try_into().unwrap_or(0);
+        let second = Moment::now().since(Delivery::FIRST_SECOND).as_secs().try_into().unwrap_or(0);
         let id = earlier.last().map_or(1, |latest| latest.id + 1).max(second);
         for replay in &mut replays {
             replay.id = id;

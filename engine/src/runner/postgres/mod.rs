@@ -22,6 +22,6 @@ pub use capture::{Action, Capture, Cell, Change, Guard};
 pub use connection::Connection;
 pub use database::Database;
 pub use fault::{Class, Fault};
-pub use ledger::{CREATE_SCHEMA, Entry};
+pub use ledger::{BEYOND_HORIZON, CREATE_SCHEMA, Entry, is_beyond_horizon};
 pub use transaction::{Claim, Terms, Transaction};
 pub use upsert::Row;
