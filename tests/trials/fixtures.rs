@@ -39,7 +39,7 @@ fn a_configured_handler_is_tested_without_its_secrets_and_beside_dev_on_its_post
 
     let run = &engine.json(&["handler", "test", "payments", "events/payment.json"])[0];
     assert_eq!((changes(run), &run["no_effect"][0]["table"]), (vec![], &json!("payment_events")));
-    let merge = ["handler", "test", "merges", "events/pull-request.json", "--type", "pull_request"];
+    let merge = ["handler", "test", "merges", "events/pull-request.json"];
     let run = &engine.json(&merge)[0];
     assert_eq!(run["type"], "pull_request.closed");
     assert_contains(&changes(run)[0], "insert merged_pull_requests");

@@ -84,3 +84,26 @@ fn a_counter_passes_in_any_order_and_fails_on_a_repeat() {
     assert_contains(&printed, "once:      update plans  serial: 1, seen: 0 → 2");
     assert_contains(&printed, "repeated:  update plans  serial: 1, seen: 0 → 4");
 }
+
+#[test]
+fn the_time_of_arrival_is_no_guard() {
+    let db = database();
+    let latest = |status: &str| {
+        let values =
+            json!([["status", { "text": status }], ["created", { "attribute": "received-at" }]]);
+        [upsert(
+            "plans",
+            &json!([["id", { "text": "a" }]]),
+            &values,
+            &json!({ "replace_unless_older": ["created"] }),
+        )]
+    };
+    let engine = Engine::start(&db.url(), GUEST);
+    engine.cli(&["pause", "guest"]);
+    for (id, status) in [("evt_1", "trial"), ("evt_2", "active")] {
+        engine.accept([event(id, &latest(status))]);
+        engine.show(id);
+    }
+    let (code, lines) = outcome(&engine, &["handler", "test", "guest", "--last", "2", "--shuffle"]);
+    assert_eq!((code, &lines[2]["differences"][0]["columns"]), (1, &json!(["status"])));
+}

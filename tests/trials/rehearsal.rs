@@ -47,7 +47,7 @@ fn versions_are_told_apart_on_events_that_were_already_applied() {
     assert_eq!(lines[0]["differences"][0]["found"]["after"]["note"], "guest-version-b");
     assert_eq!(
         lines[5]["summary"],
-        json!({ "same": 1, "different": 4, "broken": 0, "mended": 0, "cut_short": 1 })
+        json!({ "same": 1, "different": 4, "broken": 0, "mended": 0, "cut_short": 1, "failing": 0 })
     );
     let printed = engine.cli(&["handler", "rehearse", "guest", "b.wasm", "--event", "evt_keep"]);
     assert_contains(

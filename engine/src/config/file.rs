@@ -16,7 +16,7 @@ use super::monitoring::{AlertsTable, TracesTable};
 use super::secret::Secret;
 use super::source::SourceTable;
 use super::values::{Address, Label, List, Network, Size, Span};
-use super::{Alerts, Config, ConfigError, Fixed, Handler, Source, Sweep, Tls, Traces};
+use super::{Config, ConfigError, Fixed, Handler, Source, Tls};
 use crate::data_dir::DataDir;
 use crate::event::Name;
 use crate::providers::{self, Provider};
@@ -44,11 +44,11 @@ pub(super) struct Root {
     #[serde(default)]
     providers: Tables<Provider>,
     #[serde(default)]
-    sources: Tables<SourceTable>,
+    pub sources: Tables<SourceTable>,
     #[serde(default)]
     pub handlers: Tables<HandlerTable>,
-    alerts: Option<AlertsTable>,
-    traces: Option<TracesTable>,
+    pub alerts: Option<AlertsTable>,
+    pub traces: Option<TracesTable>,
 }
 
 #[derive(Deserialize)]
@@ -168,24 +168,6 @@ impl ConfigFile {
             )
         })?;
         table.resolve(name, &provider, document)
-    }
-
-    /// It is apart from the source, so that `send` needs no API credential.
-    pub fn sweep(&self, source: &str) -> Result<Option<Sweep>, ConfigError> {
-        let (name, table) = self.find("source", &self.root.sources, source)?;
-        let provider = table.provider.get_ref().to_lowercase();
-        let sweep = table.sweep.as_ref().map(|sweep| sweep.resolve(&provider, &self.document));
-        sweep.transpose().map_err(|advice| {
-            self.document.error(&name.span(), format!("source `{source}`: {advice}"))
-        })
-    }
-
-    pub fn alerts(&self) -> Result<Option<Alerts>, ConfigError> {
-        self.root.alerts.as_ref().map(|table| table.resolve(&self.document)).transpose()
-    }
-
-    pub fn traces(&self) -> Result<Option<Traces>, ConfigError> {
-        self.root.traces.as_ref().map(|table| table.resolve(&self.document)).transpose()
     }
 
     pub fn resolve(&self) -> Result<Config, ConfigError> {

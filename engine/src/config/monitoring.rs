@@ -8,10 +8,10 @@ use serde::Deserialize;
 use toml::Spanned;
 use url::Url;
 
-use super::ConfigError;
 use super::error::Document;
 use super::secret::Secret;
 use super::values::{Size, Span, WebUrl};
+use super::{ConfigError, ConfigFile};
 
 /// The same as in `monitoring/alerts.yml`.
 const BACKLOG_AGE: Duration = Duration::from_mins(10);
@@ -108,5 +108,15 @@ impl TracesTable {
             sample: self.sample.as_ref().map_or(1.0, |share| *share.get_ref()),
             service_name: self.service_name.clone().unwrap_or_else(|| "hookmoor".into()),
         })
+    }
+}
+
+impl ConfigFile {
+    pub fn alerts(&self) -> Result<Option<Alerts>, ConfigError> {
+        self.root.alerts.as_ref().map(|table| table.resolve(&self.document)).transpose()
+    }
+
+    pub fn traces(&self) -> Result<Option<Traces>, ConfigError> {
+        self.root.traces.as_ref().map(|table| table.resolve(&self.document)).transpose()
     }
 }

@@ -12,6 +12,7 @@ use wildmatch::WildMatch;
 use super::error::Document;
 use super::secret::Secret;
 use super::values::{List, Span, WebUrl};
+use super::{ConfigError, ConfigFile};
 use crate::http_client;
 
 const EVERY: Duration = Duration::from_hours(1);
@@ -132,5 +133,17 @@ impl SweepTable {
             }
             _ => Err(ADVICE.into()),
         }
+    }
+}
+
+impl ConfigFile {
+    /// It is apart from the source, so that `send` needs no API credential.
+    pub fn sweep(&self, source: &str) -> Result<Option<Sweep>, ConfigError> {
+        let (name, table) = self.find("source", &self.root.sources, source)?;
+        let provider = table.provider.get_ref().to_lowercase();
+        let sweep = table.sweep.as_ref().map(|sweep| sweep.resolve(&provider, &self.document));
+        sweep.transpose().map_err(|advice| {
+            self.document.error(&name.span(), format!("source `{source}`: {advice}"))
+        })
     }
 }

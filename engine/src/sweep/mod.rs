@@ -6,6 +6,7 @@
 mod api;
 mod github;
 mod haul;
+mod status;
 mod stripe;
 
 use std::collections::HashMap;
@@ -14,11 +15,11 @@ use std::time::Duration;
 
 use anyhow::Context;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use api::Api;
 use haul::Haul;
+use status::RETRY_WITHIN;
+pub use status::{Report, Status};
 
 use crate::config::{Listing, Source, Sweep};
 use crate::event::{Moment, Name};
@@ -26,13 +27,10 @@ use crate::inbox;
 use crate::roster::Roster;
 use crate::verifier::Parts;
 
-/// A provider may list an event late, and its clock is not ours.
-const OVERLAP: Duration = Duration::from_mins(10);
 /// Stripe lists no more, and dedup keys are kept for longer.
 const FURTHEST_BACK: Duration = Duration::from_hours(30 * 24);
 /// A scheduled sweep leaves younger events to their webhooks, which are probably on their way.
 const IN_FLIGHT: Duration = Duration::from_mins(1);
-const RETRY_WITHIN: Duration = Duration::from_mins(5);
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
 pub struct Sweeper {
@@ -50,56 +48,6 @@ pub struct Order {
     pub leave_younger_than: Duration,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
-#[schema(as = SweepReport)]
-pub struct Report {
-    pub source: String,
-    pub from: Moment,
-    pub until: Moment,
-    pub dry_run: bool,
-    /// The events that the provider has for that time.
-    pub listed: u64,
-    /// Those that had arrived.
-    pub known: u64,
-    /// Those of a type that is not swept.
-    pub unwanted: u64,
-    /// Those whose payload the provider no longer has.
-    pub unavailable: u64,
-    /// Those that had been missed, and are now stored.
-    pub recovered: u64,
-    /// The first 100 of them.
-    pub ids: Vec<String>,
-    /// None while it runs.
-    pub finished_at: Option<Moment>,
-    /// Why it stopped early.
-    pub problem: Option<String>,
-}
-
-/// All that is kept of a source's sweeps.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
-#[schema(as = SweepStatus)]
-pub struct Status {
-    pub source: String,
-    /// The cursor: every event up to this time has been looked for.
-    pub swept_through: Option<Moment>,
-    /// Without its `ids`.
-    pub last: Option<Report>,
-    /// How many in a row have failed.
-    pub failures: u32,
-}
-
-impl Status {
-    fn is_due(&self, every: Duration, now: Moment) -> bool {
-        let wait = if self.failures > 0 { every.min(RETRY_WITHIN) } else { every };
-        self.last.as_ref().and_then(|last| last.finished_at).is_none_or(|last| last + wait <= now)
-    }
-
-    /// Where the next sweep starts. Events from before the source existed were someone else's to handle.
-    fn resumes_at(&self, source_since: Moment) -> Moment {
-        self.swept_through.map_or(source_since, |cursor| before(cursor, OVERLAP).max(source_since))
-    }
-}
-
 impl Sweeper {
     pub fn new(parts: Parts, roster: Roster) -> Self {
         Self { parts, roster, turns: Mutex::default() }
@@ -107,13 +55,17 @@ impl Sweeper {
 
     /// Sweeps each source when it is due, for as long as the engine runs.
     pub async fn run(&self) {
+        let started = Moment::now();
         loop {
             let mut pause = LOOK_EVERY;
             for source in self.parts.config.load_full().sources.values() {
                 let Some(Sweep { every, .. }) = source.sweep else { continue };
                 let order =
                     Order { leave_younger_than: IN_FLIGHT.min(every / 10), ..Order::default() };
-                if self.status(source).await.is_ok_and(|it| it.is_due(every, Moment::now()))
+                if self
+                    .status(source)
+                    .await
+                    .is_ok_and(|it| it.is_due(every, started, Moment::now()))
                     && let Err(error) = self.sweep(source, order, &|_| {}).await
                 {
                     tracing::error!(
@@ -163,7 +115,7 @@ impl Sweeper {
             source: name.to_string(),
             // Providers' times are in whole seconds.
             from: Moment::from_millis(from.millis() / 1_000 * 1_000),
-            until: before(now, order.leave_younger_than),
+            until: before(now, order.leave_younger_than).max(from),
             dry_run: order.dry_run,
             ..Report::default()
         };
@@ -193,9 +145,6 @@ impl Sweeper {
 }
 
 async fn list(sweep: &Sweep, haul: &mut Haul<'_>) -> anyhow::Result<()> {
-    if haul.report.from > haul.report.until {
-        return Ok(());
-    }
     let api = Api::new(sweep)?;
     match &sweep.listing {
         Listing::GitHub { hook } => github::list(&api, hook, haul).await,
@@ -230,19 +179,4 @@ fn before(moment: Moment, span: Duration) -> Moment {
     Moment::from_millis(
         moment.millis().saturating_sub(span.as_millis().try_into().unwrap_or(u64::MAX)),
     )
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn windows_overlap_but_never_reach_before_the_source() {
-        let minute = |number: u64| Moment::from_millis(number * 60_000);
-        let after = |cursor: Option<u64>| {
-            Status { swept_through: cursor.map(minute), ..Status::default() }
-                .resumes_at(minute(100))
-        };
-        assert_eq!([None, Some(105), Some(160)].map(after), [100, 100, 150].map(minute));
-    }
 }

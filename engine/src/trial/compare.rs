@@ -135,9 +135,11 @@ impl Lens<'_> {
     }
 
     fn counts(&self, change: &Change) -> bool {
-        let is_changed = |(name, cell): (&str, &Cell)| {
-            change.was(name) != Some(cell) && self.grain(change, name) != Grain::Presence
-        };
+        let is_changed =
+            |(name, cell): (&str, &Cell)| match (change.was(name), self.grain(change, name)) {
+                (Some(was), Grain::Presence) => (was.json() == "null") != (cell.json() == "null"),
+                (was, _) => was != Some(cell),
+            };
         self.subject == Subject::Writes
             || change.action != Action::Update
             || change.cells().any(is_changed)

@@ -19,7 +19,7 @@ pub use rehearsal::rehearse;
 pub use report::{Check, Finding, Line, Rehearsed, RowDifference, Run, Verdict};
 pub use test::{Checks, test};
 
-use crate::event::{Attempt, Delivery, Event, Job, Name, Outcome, Request, Version};
+use crate::event::{Attempt, Delivery, Event, Job, Moment, Name, Outcome, Request, Version};
 use crate::runner::{Fault, Take};
 
 /// An event to run.
@@ -68,18 +68,24 @@ pub fn start(
 }
 
 impl Case {
-    async fn run(&self, take: &mut Take<'_>, handler: &Name, attempt: u32) -> Result<Run, Fault> {
+    async fn run(
+        &self,
+        take: &mut Take<'_>,
+        handler: &Name,
+        attempt: u32,
+        received_at: Moment,
+    ) -> Result<Run, Fault> {
         let mut delivery = Delivery::new(handler.clone());
         delivery.attempts.extend((attempt > 1).then(|| Attempt {
             number: attempt - 1,
-            at: self.event.received_at,
+            at: received_at,
             micros: 0,
             version: Version([0; 8]),
             outcome: Outcome::Failed,
             detail: String::new(),
         }));
-        let job =
-            Job { seq: 0, event: self.event.clone(), delivery, request: self.request.clone() };
+        let event = Event { received_at, ..self.event.clone() };
+        let job = Job { seq: 0, event, delivery, request: self.request.clone() };
         let acted = take.act(&Arc::new(job)).await;
         let printed = printed::take();
         Ok(Run::new(self, attempt, acted?, printed))

@@ -27,7 +27,9 @@ pub async fn rehearse(
         let request = Arc::new(inbox.request(event.content.request).await?);
         let case = Case { event, request, file: None };
         let mut run = async |program: &Program| {
-            let scene = async |take: &mut Take<'_>| case.run(take, &handler.name, 1).await;
+            let scene = async |take: &mut Take<'_>| {
+                case.run(take, &handler.name, 1, case.event.received_at).await
+            };
             stage.take(program, scene).await
         };
         let mut runs = [vec![run(live).await?], vec![run(candidate).await?]];

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::compare::{Subject, compare};
 use super::{Case, Check, Finding, Line, Reporter, Run, Verdict};
 use crate::config::Handler;
-use crate::runner::{Change, Program, Stage};
+use crate::event::Moment;
+use crate::runner::{Change, Program, Stage, Take};
 
 /// Every other order of four events.
 const MOST_ORDERS: usize = 23;
@@ -26,7 +27,9 @@ pub async fn test(
     let stage = Stage::open(handler.database.clone()).await?;
     let mut test = Test { stage, program, attempts: handler.retry.attempts, cases };
     let given: Vec<usize> = (0..cases.len()).collect();
-    let (runs, rows) = test.play(&given).await?;
+    let turn =
+        |&case: &usize| Turn { case, attempt: 1, received_at: cases[case].event.received_at };
+    let (runs, rows) = test.play(given.iter().map(turn).collect()).await?;
     for run in runs {
         reporter.say(Line::Ran(run)).await;
     }
@@ -49,35 +52,50 @@ struct Test<'a> {
     cases: &'a [Case],
 }
 
+/// An event's turn to run.
+#[derive(Clone, Copy)]
+struct Turn {
+    case: usize,
+    attempt: u32,
+    received_at: Moment,
+}
+
 impl Test<'_> {
     /// Returns each attempt, and the final rows. As in the engine, an event that fails is retried,
     /// but only while others have been done since, which is all that could help it here.
-    async fn play(&mut self, order: &[usize]) -> anyhow::Result<(Vec<Run>, Vec<Change>)> {
+    async fn play(&mut self, turns: Vec<Turn>) -> anyhow::Result<(Vec<Run>, Vec<Change>)> {
         let (cases, handler, attempts) = (self.cases, &self.program.handler, self.attempts);
-        let scene = async |take: &mut crate::runner::Take<'_>| {
-            let (mut runs, mut due): (Vec<Run>, _) = (Vec::new(), order.to_vec());
-            // Each that has failed, and which run that was.
-            let mut failed: Vec<(usize, usize)> = Vec::new();
+        let scene = async |take: &mut Take<'_>| {
+            let (mut runs, mut due): (Vec<Run>, _) = (Vec::new(), turns.clone());
+            // Each retry, and which run it follows.
+            let mut waiting = Vec::new();
             while !due.is_empty() {
-                for case in due.drain(..) {
-                    let earlier =
-                        failed.iter().position(|&(other, at)| other == case && runs[at].retried);
-                    let attempt = earlier.map_or(1, |at| runs[failed.remove(at).1].attempt + 1);
-                    let run = cases[case].run(take, handler, attempt).await?;
-                    if run.outcome == Verdict::Failed && attempt < attempts {
-                        failed.push((case, runs.len()));
+                for turn in due.drain(..) {
+                    let run =
+                        cases[turn.case].run(take, handler, turn.attempt, turn.received_at).await?;
+                    if run.outcome == Verdict::Failed && turn.attempt < attempts {
+                        waiting.push((Turn { attempt: turn.attempt + 1, ..turn }, runs.len()));
                     }
                     runs.push(run);
                 }
                 let last_done = runs.iter().rposition(|run| run.outcome == Verdict::Done);
-                for &(case, at) in failed.iter().filter(|(_, at)| Some(*at) < last_done) {
-                    runs[at].retried = true;
-                    due.push(case);
+                for (retry, after) in waiting.extract_if(.., |(_, after)| Some(*after) < last_done)
+                {
+                    runs[after].retried = true;
+                    due.push(retry);
                 }
             }
             Ok((runs, take.net()))
         };
         self.stage.take(self.program, scene).await
+    }
+
+    /// The final rows if the events arrived now, in this order. A guard on their time of arrival
+    /// would pass if they kept their own.
+    async fn rows_after(&mut self, order: &[usize]) -> anyhow::Result<Vec<Change>> {
+        let times = (Moment::now().millis()..).map(Moment::from_millis);
+        let turn = |(&case, received_at)| Turn { case, attempt: 1, received_at };
+        Ok(self.play(order.iter().zip(times).map(turn).collect()).await?.1)
     }
 
     async fn check(
@@ -91,11 +109,11 @@ impl Test<'_> {
         let (mut differences, mut names) = (Vec::new(), Vec::new());
         for order in orders {
             tried += 1;
-            let mut found = vec![self.play(&order).await?.1];
+            let mut found = vec![self.rows_after(&order).await?];
             let mut compared = compare(&expected, &found, Subject::FinalRows);
             if !compared.differences.is_empty() {
-                expected.push(self.play(given).await?.1);
-                found.push(self.play(&order).await?.1);
+                expected.push(self.rows_after(given).await?);
+                found.push(self.rows_after(&order).await?);
                 compared = compare(&expected, &found, Subject::FinalRows);
             }
             ignored.extend(compared.ignored);

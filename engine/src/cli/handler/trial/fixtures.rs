@@ -44,7 +44,11 @@ fn events_in(file: &Path, source: &Source, kind: Option<&str>) -> anyhow::Result
             .context("it is not JSON")?;
     }
     let name = stem(file);
-    let kind = kind.unwrap_or(split_number(&name).1).to_owned();
+    let kind = match (kind, split_number(&name).1) {
+        // GitHub has no type with a hyphen, and many file names have one.
+        (None, named) if &*source.provider == "github" => named.replace('-', "_"),
+        (given, named) => given.unwrap_or(named).to_owned(),
+    };
     let draft = Draft {
         path: source.paths[0].clone(),
         body,

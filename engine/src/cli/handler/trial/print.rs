@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::ensure;
 use indicatif::ProgressBar;
+use serde::Serialize;
 use serde_json::json;
 
 use super::rows::{self, Sides};
@@ -109,30 +110,30 @@ impl Results {
 pub struct Rehearsal {
     output: Output,
     bar: ProgressBar,
+    summary: Summary,
+    ignored: BTreeSet<String>,
+}
+
+#[derive(Default, Clone, Copy, Serialize)]
+struct Summary {
     same: u64,
     different: u64,
-    cut_short: u64,
-    /// The live version gets them through and the candidate does not, and the other way round.
+    /// Only the live version gets them through.
     broken: u64,
+    /// Only the candidate does.
     mended: u64,
-    ignored: BTreeSet<String>,
+    /// Neither does, since both stop at a row that exists.
+    cut_short: u64,
+    /// Neither does, for another reason.
+    failing: u64,
 }
 
 impl Rehearsal {
     const SIDES: Sides = ["live", "candidate"];
 
     pub fn new(output: Output) -> Self {
-        let (same, different, cut_short, broken, mended, ignored) = Default::default();
-        Self {
-            output,
-            bar: ProgressBar::hidden(),
-            same,
-            different,
-            cut_short,
-            broken,
-            mended,
-            ignored,
-        }
+        let (summary, ignored) = Default::default();
+        Self { output, bar: ProgressBar::hidden(), summary, ignored }
     }
 
     pub fn add(&mut self, line: Line) -> anyhow::Result<()> {
@@ -145,17 +146,19 @@ impl Rehearsal {
                 self.bar = self.output.progress("rehearsing", events);
             }
             Line::Rehearsed(event) => {
+                let summary = &mut self.summary;
                 let passes = (event.live.outcome.passes(), event.candidate.outcome.passes());
-                *(if event.same { &mut self.same } else { &mut self.different }) += 1;
-                self.cut_short += u64::from(event.cut_short);
-                self.broken += u64::from(passes == (true, false));
-                self.mended += u64::from(passes == (false, true));
+                *(if event.same { &mut summary.same } else { &mut summary.different }) += 1;
+                summary.cut_short += u64::from(event.cut_short);
+                summary.broken += u64::from(passes == (true, false));
+                summary.mended += u64::from(passes == (false, true));
+                summary.failing += u64::from(passes == (false, false) && !event.cut_short);
                 self.ignored.extend(event.ignored.iter().cloned());
                 self.bar.inc(1);
                 // What a deploy would break is never left out.
                 if self.output.json
-                    || !event.same && self.different <= MOST_SHOWN
-                    || passes == (true, false) && self.broken <= MOST_SHOWN
+                    || !event.same && summary.different <= MOST_SHOWN
+                    || passes == (true, false) && summary.broken <= MOST_SHOWN
                 {
                     self.bar.suspend(|| self.print(&event))?;
                 }
@@ -166,20 +169,22 @@ impl Rehearsal {
     }
 
     pub fn conclude(self) -> anyhow::Result<()> {
-        let Self { output, bar, same, different, cut_short, broken, mended, .. } = self;
+        let Self { output, bar, summary, .. } = self;
+        let Summary { same, different, broken, mended, cut_short, failing } = summary;
         bar.finish_and_clear();
         output.note("")?;
         output.say(
-            &json!({ "summary": { "same": same, "different": different, "broken": broken, "mended": mended, "cut_short": cut_short } }),
+            &json!({ "summary": summary }),
             format!("{same} the same, {different} different. Nothing was committed."),
         )?;
         let notes = [
             (different > MOST_SHOWN).then(|| "`--json` has all the differences".to_owned()),
             (mended > 0).then(|| format!("{mended} would get through only with the candidate")),
+            (failing > 0).then(|| format!("{failing} failed in both versions; `hookmoor handler test --event ID` shows why")),
             (cut_short > 0).then(|| {
                 format!("{cut_short} stopped in both versions at a row that exists, and were compared up to there")
             }),
-            ignored(&Vec::from_iter(self.ignored)),
+            ignored(&self.ignored.into_iter().collect::<Vec<_>>()),
         ];
         indent(output, notes.into_iter().flatten())?;
         ensure!(

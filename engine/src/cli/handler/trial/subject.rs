@@ -60,8 +60,9 @@ impl Subject {
         let module = match named {
             Some(_) if !module.is_file() => None,
             _ if target.exists() => Some(module),
+            _ if handlers.is_empty() => bail!("there is no folder or file `{}`", test.target),
             _ => bail!(
-                "there is no folder, file or handler `{}`; of the handlers, {}",
+                "there is no folder, file or handler `{}`; {}",
                 test.target,
                 suggest(&test.target, handlers.iter().map(|(name, _)| *name))
             ),

@@ -6,6 +6,7 @@
 
 mod calls;
 mod change;
+mod counts;
 mod guard;
 mod table;
 mod witness;
@@ -19,6 +20,7 @@ use sqlx::{AssertSqlSafe, Row};
 pub(super) use calls::Calls;
 use change::Found;
 pub use change::{Action, Cell, Cells, Change};
+use counts::Counts;
 pub use guard::Guard;
 use table::Table;
 use witness::Side;
@@ -32,14 +34,6 @@ const MOST_LISTED: u64 = 10_000;
 /// What reading a whole table may take.
 const LOOK_WITHIN: Duration = Duration::from_mins(5);
 const LOCK_WAIT: Duration = Duration::from_secs(1);
-
-/// Failed writes are counted too, and so is each update of one row.
-const COUNT: &str = "
-    SELECT oid::int8, inserts, updates, deletes, pg_relation_size(oid) / current_setting('block_size')::int,
-           (mxid_age('1')::int8 + 1) & 4294967295
-    FROM pg_catalog.pg_class, pg_stat_get_xact_tuples_inserted(oid) AS inserts,
-         pg_stat_get_xact_tuples_updated(oid) AS updates, pg_stat_get_xact_tuples_deleted(oid) AS deletes
-    WHERE relkind = 'r' AND relpersistence <> 't' AND oid >= 16384 AND inserts + updates + deletes > 0";
 
 /// A row version's page and slot.
 type Place = (u64, u16);
@@ -64,13 +58,6 @@ struct Touched {
     replaced: BTreeMap<Place, Cells>,
     updates: u64,
     unlisted: u64,
-}
-
-#[derive(Default, Clone, Copy, PartialEq)]
-struct Counts {
-    inserts: u64,
-    updates: u64,
-    deletes: u64,
 }
 
 impl Capture {
@@ -168,28 +155,6 @@ impl Capture {
 
     pub async fn close(self) {
         self.witness.close().await;
-    }
-
-    /// The writes to each table since the last count.
-    async fn count(&mut self, trial: &mut Transaction) -> Result<Vec<(u32, Counts)>, Fault> {
-        let mut since = Vec::new();
-        for row in trial.connection.script(COUNT).await? {
-            let number = |column| row.try_get(column).map(i64::cast_unsigned);
-            let now = Counts { inserts: number(1)?, updates: number(2)?, deletes: number(3)? };
-            let oid = u32::try_from(number(0)?).unwrap_or_default();
-            let touched = self.touched.entry(oid).or_default();
-            let then = std::mem::replace(&mut touched.counted, now);
-            (touched.pages, self.multixacts.1) = (number(4)?, row.try_get(5)?);
-            if now != then {
-                let counts = Counts {
-                    inserts: now.inserts.saturating_sub(then.inserts),
-                    updates: now.updates.saturating_sub(then.updates),
-                    deletes: now.deletes.saturating_sub(then.deletes),
-                };
-                since.push((oid, counts));
-            }
-        }
-        Ok(since)
     }
 
     async fn look_in(
