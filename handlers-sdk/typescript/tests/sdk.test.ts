@@ -1,13 +1,14 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { Decimal, Reject, handler, parseJson, stringifyJson, t } from "hookmoor";
+import { Decimal, Reject, type Transaction, handler, parseJson, stringifyJson, t } from "hookmoor";
 import { run } from "hookmoor/testing";
 
 await test("JSON comes back digit for digit", () => {
   for (const json of [
     '{"id":9007199254740993,"price":19.90,"text":"1.5 \\" 2e3","list":[1e400,-0.0,null]}',
     '{"__proto__":1.50}',
+    String.raw`{"a:1.5":"\\","b":[0.5,"\",2.5",",1.2.3",1234567890123456.7,1E+2]}`,
     "12345678901234567890",
   ]) {
     assert.equal(stringifyJson(parseJson(json)), json);
@@ -38,6 +39,13 @@ await test("a mismatch names its place", async () => {
     constructor: Reject,
     message: /`items\[1\].id` is too large for a number; use t.bigint/,
   });
+});
+
+await test("a transaction is of no use once its event has ended", async () => {
+  const kept: Transaction[] = [];
+  const subject = handler({ handle: (_, tx) => void (kept[0] ??= tx).execute("late") });
+  await run(subject, "{}");
+  await assert.rejects(run(subject, "{}"), /has ended/);
 });
 
 await test("the fake answers each statement in turn", async () => {

@@ -22,7 +22,7 @@ pub enum Command {
 
 pub async fn run(command: Command, config: &Path, output: Output) -> anyhow::Result<()> {
     match command {
-        Command::Project(command) => project::run(command, config, output).await,
+        Command::Project(command) => project::run(command, output).await,
         Command::Trial(command) => trial::run(command, config, output).await,
         Command::Versions(command) => {
             let client = Client::new(&ConfigFile::read(config)?.fixed().data_dir)?;

@@ -32,7 +32,7 @@ pub enum Command {
     },
 }
 
-pub async fn run(command: Command, _config: &Path, output: Output) -> anyhow::Result<()> {
+pub async fn run(command: Command, output: Output) -> anyhow::Result<()> {
     match command {
         Command::New { dir, lang } => new(&dir, lang, output),
         Command::Build { dir } => build(&dir, output).await,

@@ -37,6 +37,7 @@ where
         let mut fields = Fields::default();
         event.record(&mut fields);
         let message = fields.take("message").unwrap_or_default();
+        let (message, advice) = message.split_once("; ").unwrap_or((&message, ""));
         let colour = match *event.metadata().level() {
             Level::ERROR => RED,
             Level::WARN => YELLOW,
@@ -63,6 +64,9 @@ where
         paint(&mut out, colour, lines.next().unwrap_or_default())?;
         for (name, value) in &fields.0 {
             paint(&mut out, DIM, &format!(" {name}={value}"))?;
+        }
+        if !advice.is_empty() {
+            paint(&mut out, DIM, &format!(" ({advice})"))?;
         }
         for line in lines {
             write!(out, "\n        ")?;

@@ -55,11 +55,14 @@ def _text(words: object) -> str:
 def _explain(error: BaseException) -> str:
     """The message, then the frames from the innermost out, so that clipping loses the least."""
     lines = [f"{type(error).__name__}: {error}"[:_LONGEST_MESSAGE]]
+    if isinstance(error, ModuleNotFoundError):
+        lines[0] += "; import it at the top of a file, so that the build takes it in"
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         # The build mounts each folder under a number.
         file = re.sub(r"^/\w+/", "", frame.f_code.co_filename)
-        if not file.startswith("hookmoor/") and len(lines) <= _MOST_FRAMES:
-            lines.append(f"  at {frame.f_code.co_qualname} ({file}:{line})")
+        place = f"  at {frame.f_code.co_qualname} ({file}:{line})"
+        if not file.startswith("hookmoor/") and place not in lines and len(lines) <= _MOST_FRAMES:
+            lines.append(place)
     if cause := error.__cause__:
         lines.append(f"caused by {type(cause).__name__}: {cause}")
     return _text("\n".join(lines))

@@ -21,4 +21,4 @@ export { type Handler, handler } from "./handler.ts";
 export type { Param, Row } from "./host.ts";
 export { Json, parseJson, stringifyJson } from "./json.ts";
 export { type Infer, type Shape, t } from "./shape.ts";
-export { type Conflict, Transaction } from "./transaction.ts";
+export type { Conflict, Transaction } from "./transaction.ts";

@@ -7,28 +7,36 @@ export class Json<T = unknown> {
   constructor(readonly value: T) {}
 }
 
-const MAY_BE_INEXACT = /(?:^|[:,[])\s*-?(?:\d+[.eE]|\d{16})/;
-const STRING_OR_NUMBER = /("[^"\\]*(?:\\.[^"\\]*)*")|([-\d][\d.eE+-]*)/g;
+/** A number that a float might change, or text in a string that looks like one. */
+const RISKY_NUMBER = /((?:^|[:,[])\s*)(-?\d+[.eE][\d.eE+-]+|-?\d{16}[\d.eE+-]*)/g;
+const ESCAPE = /\\./g;
 const INTEGER = /^-?\d+$/;
 
 /** As `JSON.parse`, but with a `bigint` for an integer past 2^53, and a `Decimal` for a fraction. */
 export function parseJson(text: string): unknown {
-  const parsed: unknown = JSON.parse(text);
-  if (!MAY_BE_INEXACT.test(text)) return parsed;
-  const quoted = text.replace(STRING_OR_NUMBER, (token, string?: string) => string ?? `"${token}"`);
-  return restore(parsed, JSON.parse(quoted));
+  const exact: (bigint | Decimal)[] = [];
+  let [scanned, quotes] = [0, 0];
+  // Each gives way to its index and a half, which no other number can then be mistaken for.
+  const marked = text.replace(RISKY_NUMBER, (match, lead: string, digits: string, at: number) => {
+    quotes += text.slice(scanned, at).replace(ESCAPE, "").split('"').length - 1;
+    scanned = at;
+    if (quotes % 2 === 1) return match;
+    const isInteger = INTEGER.test(digits);
+    if (isInteger && Number.isSafeInteger(Number(digits))) return match;
+    return `${lead}${exact.push(isInteger ? BigInt(digits) : new Decimal(digits)) - 1}.5`;
+  });
+  const parsed: unknown = JSON.parse(marked);
+  return exact.length === 0 ? parsed : restore(parsed, exact);
 }
 
-/** `written` is the same tree, with each number as its text. */
-function restore(value: unknown, written: unknown): unknown {
-  if (typeof value === "number") {
-    const digits = written as string;
-    if (!INTEGER.test(digits)) return new Decimal(digits);
-    return Number.isSafeInteger(value) ? value : BigInt(digits);
-  }
+function restore(value: unknown, exact: (bigint | Decimal)[]): unknown {
+  if (typeof value === "number") return Number.isInteger(value) ? value : exact[value - 0.5];
   if (typeof value === "object" && value !== null) {
-    const [members, texts] = [value as Record<string, unknown>, written as Record<string, unknown>];
-    for (const key of Object.keys(members)) members[key] = restore(members[key], texts[key]);
+    const members = value as Record<string, unknown>;
+    for (const key of Object.keys(members)) {
+      const member = members[key];
+      if (member && typeof member !== "string") members[key] = restore(member, exact);
+    }
   }
   return value;
 }

@@ -1,10 +1,9 @@
 // Runs a handler in a unit test, with no engine and no Postgres.
 
 import { Event } from "./event.ts";
-import type { Handler } from "./handler.ts";
+import { type Handler, runHandler } from "./handler.ts";
 import { type Columns, type Param, type Row, connect } from "./host.ts";
 import { stringifyJson } from "./json.ts";
-import { Transaction } from "./transaction.ts";
 
 export interface Surroundings {
   /** The event's type, if it is not the JSON's own. */
@@ -50,7 +49,7 @@ export async function run<P>(
   try {
     await handler.check?.();
     const [id, kind] = [String(own.id ?? "test"), type ?? own.type ?? ""];
-    await handler.handle(new Event("test", id, kind, json, handler.payload), new Transaction());
+    await runHandler(handler, new Event("test", id, kind, json, handler.payload));
     return writes;
   } finally {
     connect(undefined);

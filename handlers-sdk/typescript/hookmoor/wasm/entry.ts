@@ -4,10 +4,9 @@ import { log } from "hookmoor:handler/context@1.0.0";
 
 import { Reject, Retry, Skip } from "../src/errors.ts";
 import { Event } from "../src/event.ts";
-import type { Handler } from "../src/handler.ts";
+import { type Handler, runHandler } from "../src/handler.ts";
 import { connect } from "../src/host.ts";
 import { stringifyJson } from "../src/json.ts";
-import { Transaction } from "../src/transaction.ts";
 import { engine } from "./engine.ts";
 import { explain } from "./trace.ts";
 
@@ -23,8 +22,8 @@ interface Exports {
   handle(event: { source: string; id: string; kind: string; json?: string }): Promise<Outcome>;
 }
 
-export function exportsOf(handler: Partial<Handler> | undefined): Exports {
-  if (!handler?.handle) {
+export function exportsOf(handler: Handler | undefined): Exports {
+  if (typeof handler?.handle !== "function") {
     throw new TypeError("src/handler.ts must have `export default handler({ handle… })`");
   }
   keepLevels();
@@ -42,9 +41,8 @@ export function exportsOf(handler: Partial<Handler> | undefined): Exports {
     async handle({ source, id, kind, json }) {
       connect(engine);
       try {
-        const event = new Event(source, id, kind, json, handler.payload);
-        const ending: unknown = await handler.handle?.(event, new Transaction());
-        return ending instanceof Error ? outcomeOf(ending) : { tag: "done" };
+        await runHandler(handler, new Event(source, id, kind, json, handler.payload));
+        return { tag: "done" };
       } catch (error) {
         return outcomeOf(error);
       }
@@ -52,9 +50,9 @@ export function exportsOf(handler: Partial<Handler> | undefined): Exports {
   };
 }
 
-/** The runtime has two streams, which the engine logs as info and as errors. */
+/** The runtime has only two streams, and knows nothing of the handler's own files and lines. */
 function keepLevels(): void {
-  for (const level of ["debug", "warn"] as const) {
+  for (const level of ["debug", "warn", "error"] as const) {
     console[level] = (...parts: unknown[]) => {
       log(level, parts.map(describe).join(" "));
     };
@@ -62,8 +60,9 @@ function keepLevels(): void {
 }
 
 function describe(part: unknown): string {
+  if (part instanceof Error) return explain(part);
   try {
-    if (typeof part === "object" && !(part instanceof Error)) return stringifyJson(part);
+    if (typeof part === "object") return stringifyJson(part);
   } catch {
     // Logging must not fail an event.
   }

@@ -22,5 +22,5 @@ export function explain(error: unknown): string {
     return `  at ${name || "<anonymous>"} (${hookmoorOrigins.files[origin[0]] ?? ""}:${origin[1]})`;
   });
   const cause = error.cause instanceof Error ? [`caused by ${String(error.cause)}`] : [];
-  return [message, ...frames.slice(0, MOST_FRAMES), ...cause].join("\n");
+  return [message, ...[...new Set(frames)].slice(0, MOST_FRAMES), ...cause].join("\n");
 }
