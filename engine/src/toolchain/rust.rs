@@ -18,8 +18,8 @@ pub async fn build(folder: &Path, module: &Path) -> anyhow::Result<()> {
     let path =
         env::join_paths(toolchain(folder).await?.into_iter().chain(env::split_paths(&path)))?;
     let cargo = Tool::new("cargo", folder).or_else(ADVICE).env("PATH", path);
-    let build = ["build", "--release", "--lib", "--message-format=json-render-diagnostics"];
-    let messages = cargo.args(build).args(["--target", TARGET]).output().await?;
+    let command = ["build", "--release", "--lib", "--message-format=json-render-diagnostics"];
+    let messages = cargo.args(command).args(["--target", TARGET]).output().await?;
     let built = (messages.lines().rev().find_map(wasm_in)).context(
         "cargo made no .wasm; put `crate-type = [\"cdylib\"]` under [lib] in Cargo.toml",
     )?;

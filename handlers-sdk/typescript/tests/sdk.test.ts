@@ -42,8 +42,8 @@ await test("a mismatch names its place", async () => {
 });
 
 await test("a transaction is of no use once its event has ended", async () => {
-  const kept: Transaction[] = [];
-  const subject = handler({ handle: (_, tx) => void (kept[0] ??= tx).execute("late") });
+  let kept: Transaction | undefined;
+  const subject = handler({ handle: (_, tx) => void (kept ??= tx).execute("late") });
   await run(subject, "{}");
   await assert.rejects(run(subject, "{}"), /has ended/);
 });

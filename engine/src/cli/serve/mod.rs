@@ -12,7 +12,7 @@ use crate::{PrivatePostgres, server};
 
 pub async fn serve(file: ConfigFile) -> anyhow::Result<()> {
     let _lock = file.fixed().data_dir.lock()?;
-    server::run(file).await
+    Box::pin(server::run(file)).await
 }
 
 pub async fn dev(mut file: ConfigFile, output: Output) -> anyhow::Result<()> {
@@ -46,7 +46,7 @@ pub async fn dev(mut file: ConfigFile, output: Output) -> anyhow::Result<()> {
         }
     }
     let ran = tokio::select! {
-        ran = server::run(file) => ran,
+        ran = Box::pin(server::run(file)) => ran,
         never = rebuilder.watch() => match never {},
     };
     let _ = std::fs::remove_file(data_dir.private_database_url());

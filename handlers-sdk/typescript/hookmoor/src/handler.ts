@@ -20,7 +20,8 @@ export async function runHandler<P>(handler: Handler<P>, event: Event<P>): Promi
     return host();
   });
   try {
-    const ending = (await handler.handle(event, tx)) as unknown;
+    // Returning a `Skip` is an easy slip, and must not commit.
+    const ending = await (handler.handle(event, tx) as unknown);
     if (ending instanceof Error) throw ending;
   } finally {
     ended = true;
