@@ -84,6 +84,13 @@ fn every_route_is_in_the_document_and_closed_unless_marked() {
     for (method, path, operation) in operations.iter().filter(|it| it.1.starts_with("/api/")) {
         let request =
             Webhook { method: method.clone(), ..Webhook::get(&path.replace(['{', '}'], "")) };
+        assert!(
+            operation["responses"]
+                .as_object()
+                .unwrap()
+                .values()
+                .all(|it| it["description"].is_string())
+        );
         assert_eq!(engine.admin(&request).status, 401, "{path}");
         let allowed = with_token(&engine, &token, request).status != 403;
         assert_eq!(allowed, operation["tags"] == json!(["read-only"]), "{path}");

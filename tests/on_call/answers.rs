@@ -94,3 +94,23 @@ fn an_event_held_up_by_its_ordering_key_says_so() {
     assert_eq!(["first", "second", "other"].map(is_behind), [false, true, false]);
     assert_contains(engine.cli(&["show", "first"]), "next attempt at");
 }
+
+#[test]
+fn an_event_whose_body_has_gone_says_why_and_how_it_had_ended() {
+    let db = Postgres::start();
+    let brief = format!(
+        "[sources.github]\nprovider = 'github'\nsecrets = ['{GITHUB_SECRET}']\nretention = '1s'\n"
+    );
+    let engine = Engine::start(&db.url(), &(brief + GUEST));
+    let doomed = event("erased", &[json!({ "reject": "no such user" })]);
+    engine.accept([Webhook::github("push", "expired", r#"{"steps":[]}"#), doomed, plain("kept")]);
+    engine.until_idle();
+    engine.cli(&["erase", "erased"]);
+    until("its body to expire", || engine.show("expired")["answer"] == "expired");
+
+    assert_contains(engine.cli(&["show", "expired"]), "; no handler wanted this type");
+    assert_contains(engine.cli(&["show", "erased"]), "erased: its body was erased at");
+    assert_eq!(listed(&engine, &["events", "--containing", "steps"]), "kept");
+    assert_eq!(engine.cli(&["dead", "--by-cause"]), "no dead letters\n");
+    assert_eq!(engine.json(&["retry", "erased"])[0]["retried"], 0);
+}

@@ -4,7 +4,7 @@ use actix_web::web::Data;
 use actix_web::{HttpResponse, get};
 use utoipa::OpenApi as _;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
+use utoipa::openapi::{Content, OpenApi, Ref, RefOr, Response, ResponseBuilder};
 
 use super::access::READ_ONLY;
 use super::api::Problem;
@@ -39,9 +39,7 @@ pub fn complete(mut document: OpenApi) -> OpenApi {
         .content("application/json", Content::new(Some(Ref::from_schema_name("Problem"))))
         .build();
 
-    for (path, item) in
-        document.paths.paths.iter_mut().filter(|(path, _)| path.starts_with("/api/"))
-    {
+    for (path, item) in document.paths.paths.iter_mut() {
         let operations = [
             ("GET", &mut item.get),
             ("POST", &mut item.post),
@@ -50,6 +48,17 @@ pub fn complete(mut document: OpenApi) -> OpenApi {
         ];
         for (method, operation) in operations {
             let Some(operation) = operation else { continue };
+            for response in operation.responses.responses.values_mut() {
+                if let RefOr::T(Response { description, .. }) = response
+                    && description.is_empty()
+                {
+                    "The answer".clone_into(description);
+                }
+            }
+            if !path.starts_with("/api/") {
+                (operation.tags, operation.security) = (Some(vec!["open".to_owned()]), None);
+                continue;
+            }
             let is_safe = READ_ONLY.iter().any(|safe| safe.0 == method && safe.1 == path);
             // Functions in two modules may share a name, and operations may not.
             let words = path.split(['/', '{', '}', '.']).skip(2).filter(|word| !word.is_empty());

@@ -80,7 +80,7 @@ pub async fn resume(admin: Data<Admin>, name: Path<String>) -> Result<Json<api::
 
 /// Swaps a handler's module
 #[utoipa::path(
-    request_body(content = Vec<u8>, content_type = "application/wasm", description = "Up to 128 MiB"),
+    request_body(content_type = "application/wasm", description = "Up to 128 MiB"),
     responses((status = OK, body = api::Deployed))
 )]
 #[put("/handlers/{name}/module")]

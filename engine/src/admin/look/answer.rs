@@ -50,7 +50,7 @@ pub async fn json(admin: Data<Admin>, seq: Path<Seq>) -> Result<HttpResponse> {
 }
 
 /// A request's body, byte for byte
-#[utoipa::path(responses((status = OK, body = Vec<u8>, content_type = BYTES)))]
+#[utoipa::path(responses((status = OK, content_type = BYTES)))]
 #[get("/requests/{request}/body")]
 pub async fn body(admin: Data<Admin>, request: Path<u64>) -> Result<HttpResponse> {
     Ok(HttpResponse::Ok().content_type(BYTES).body(admin.request(*request).await?.body))
