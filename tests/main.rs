@@ -2,6 +2,7 @@
 //!
 //! They are one program because each takes long to link. Run them with `scripts/test`.
 
+mod cluster;
 mod flow;
 mod harness;
 mod languages;

@@ -164,6 +164,30 @@ impl Deployments {
         }
     }
 
+    /// Makes live what other nodes deploy.
+    pub async fn follow(&self) {
+        let (mut changes, mut tried) = (self.inbox.changes(), HashMap::new());
+        while self.inbox.is_shared() && changes.changed().await.is_ok() {
+            let _changing = self.changing.lock().await;
+            for (name, record) in self.inbox.handlers().await.unwrap_or_default() {
+                let (Some(live), Some(&latest)) =
+                    (self.live().get(&name).cloned(), record.deploys.last())
+                else {
+                    continue;
+                };
+                if live.program.module.version != latest.version
+                    && tried.get(&name) != Some(&latest)
+                    && let Ok(wasm) = self.inbox.module(latest.version).await
+                {
+                    // A refusal has been logged and noted for `status`.
+                    let _ =
+                        self.conclude(&name, self.fit(&live.config, wasm.into(), None).await).await;
+                    tried.insert(name, latest);
+                }
+            }
+        }
+    }
+
     async fn deploy_file(&self, name: &Name) {
         let _changing = self.changing.lock().await;
         let candidate = async {
@@ -192,7 +216,13 @@ impl Deployments {
         record: &HandlerRecord,
     ) -> anyhow::Result<Candidate> {
         let candidate = async {
-            let wasm = handler.module.read()?;
+            let wasm = match (handler.module.read(), record.deploys.last()) {
+                // A node needs no files of its own.
+                (Err(_), Some(latest)) if self.inbox.is_shared() => {
+                    return self.stored(handler, latest.version).await;
+                }
+                (wasm, _) => wasm?,
+            };
             match record.deploys.last() {
                 Some(latest) if record.configured == Some(Version::of(&wasm)) => {
                     self.stored(handler, latest.version).await

@@ -23,6 +23,7 @@ mod faults;
 mod http_client;
 mod inbox;
 mod ingress;
+mod nodes;
 mod private_postgres;
 mod providers;
 mod rejections;

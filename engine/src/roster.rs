@@ -85,14 +85,19 @@ impl Roster {
 
     pub async fn save(&self) -> inbox::Result<()> {
         let saved = self.saved().await?;
-        let mut entries = saved.lock().clone();
+        // Other nodes hear from the sources too. If one's write undoes another's, the next mends it.
+        let stored: Entries = self.inbox.note(NOTE).await?.unwrap_or_default();
+        let mut entries = stored.clone();
         for (name, source) in &self.config.load_full().sources {
-            entries.insert(name.clone(), self.entry(source).await?);
+            let own = self.entry(source).await?;
+            let entry = entries.entry(name.clone()).or_insert(own);
+            (entry.since, entry.silent_since) =
+                (own.since.min(entry.since), own.silent_since.max(entry.silent_since));
         }
-        if entries != *saved.lock() {
+        if entries != stored {
             self.inbox.set_note(NOTE, &entries).await?;
-            *saved.lock() = entries;
         }
+        *saved.lock() = entries;
         Ok(())
     }
 

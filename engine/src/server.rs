@@ -14,12 +14,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
 use crate::admin::{self, Admin, api::Addresses};
-use crate::config::{ConfigFile, LiveConfig};
+use crate::config::{Config, ConfigFile, Fixed, LiveConfig};
 use crate::data_dir::write_private;
 use crate::dead_letter::DeadLetter;
 use crate::deploy::Deployments;
-use crate::inbox::Inbox;
+use crate::inbox::{Inbox, InboxError};
 use crate::ingress::{self, HttpIngress, Identity};
+use crate::nodes::Nodes;
 use crate::replay::Replayer;
 use crate::roster::Roster;
 use crate::runner::{Runner, Sandbox};
@@ -46,8 +47,16 @@ pub async fn run(file: ConfigFile) -> anyhow::Result<()> {
 
     let admin = &engine.admin;
     let modules = async {
-        admin.deployments.start().await?;
-        admin.deployments.watch().await;
+        loop {
+            admin.inbox.until_open().await.map_err(|reason| anyhow!(reason))?;
+            match admin.deployments.start().await {
+                Err(error) if matches!(error.downcast_ref(), Some(InboxError::Away(_))) => {
+                    tokio::time::sleep(UPKEEP_EVERY).await;
+                }
+                started => break started?,
+            }
+        }
+        tokio::join!(admin.deployments.watch(), admin.deployments.follow());
         Ok(())
     };
     let reloads = async {
@@ -62,16 +71,27 @@ pub async fn run(file: ConfigFile) -> anyhow::Result<()> {
             admin.series.upkeep();
         }
     };
-    let monitoring = Box::pin(async {
-        let alerts = alerts::run(&admin.config, &admin.inbox, async || admin.vitals().await);
-        tokio::join!(metrics, alerts, admin.sweeper.roster.run(), engine.exporter.run())
+    let once_for_all_nodes = async || {
+        let alerts = alerts::run(&admin.config, &admin.inbox, async || admin.vitals_of_all().await);
+        tokio::join!(alerts, admin.sweeper.run(), admin.replayer.run(), admin.upkeep.run());
+    };
+    let chores = Box::pin(async {
+        tokio::join!(
+            reloads,
+            metrics,
+            admin.sweeper.roster.run(),
+            admin.keep_watch(),
+            admin.keep_in_touch(engine.intake),
+            admin.inbox.while_leading(once_for_all_nodes),
+            engine.exporter.run(),
+        )
     });
     let ended = tokio::select! {
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
         actor = engine.supervisor.given_up() => Err(anyhow!("{actor} keeps failing, so hookmoor is exiting; its log has the cause")),
         failed = modules => failed,
-        _ = async { tokio::join!(reloads, monitoring, admin.sweeper.run(), admin.replayer.run(), admin.upkeep.run(), admin.keep_watch()) } => Ok(()),
+        _ = chores => Ok(()),
     };
     let drained = engine.drain().await;
     ended.and(drained)
@@ -79,8 +99,10 @@ pub async fn run(file: ConfigFile) -> anyhow::Result<()> {
 
 struct Engine {
     supervisor: Supervisor,
-    ingress: Supervised<HttpIngress>,
-    scheduler: Supervised<Scheduler>,
+    /// A node may have only one of these.
+    ingress: Option<Supervised<HttpIngress>>,
+    scheduler: Option<Supervised<Scheduler>>,
+    intake: Option<SocketAddr>,
     admin: Arc<Admin>,
     exporter: Exporter,
 }
@@ -92,13 +114,20 @@ impl Engine {
         let identity = fixed.tls.as_ref().map(Identity::load).transpose()?.map(Arc::new);
         // Listening comes first, so that senders wait in the backlog instead of being refused.
         let mut inherited = ListenFd::from_env();
-        let intake = listen(&mut inherited, 0, fixed.listen, "listen")?;
+        let role = fixed.node.role;
+        let listener = role
+            .receives()
+            .then(|| listen(&mut inherited, 0, fixed.listen, "listen"))
+            .transpose()?;
         let admin_listener = listen(&mut inherited, 1, fixed.admin_listen, "admin.listen")?;
-        let addresses =
-            Addresses { intake: intake.local_addr()?, admin: admin_listener.local_addr()? };
+        let intake = listener.as_ref().map(TcpListener::local_addr).transpose()?;
+        let addresses = Addresses {
+            intake: intake.unwrap_or(fixed.listen),
+            admin: admin_listener.local_addr()?,
+        };
 
         let (supervisor, series) = (Supervisor::default(), Arc::new(Series::install()?));
-        let inbox = Inbox::open(&fixed.data_dir, &supervisor)?;
+        let inbox = open_inbox(&config.load(), &supervisor)?;
         let sandbox = Sandbox::new(Some(fixed.data_dir.compiled_modules()))?;
         let here = Arbiter::current();
         let verifier = verifier::Parts {
@@ -115,6 +144,7 @@ impl Engine {
             deployments: Arc::new(Deployments::new(config.clone(), inbox.clone(), sandbox)),
             dead_letter: supervisor
                 .start("DeadLetter", &here, move || DeadLetter { inbox: for_dead_letter.clone() }),
+            nodes: Nodes::new(inbox.clone()),
             outages: Arc::default(),
             rejections: Arc::default(),
             watch: Arc::default(),
@@ -127,17 +157,20 @@ impl Engine {
             series: series.clone(),
         });
 
-        let parts = ingress::Parts {
-            listener: Arc::new(intake),
-            identity,
-            bodies: Arc::default(),
-            draining: Arc::default(),
-            rejections: admin.rejections.clone(),
-            supervisor: supervisor.clone(),
-            verifier,
-        };
-        let ingress =
-            supervisor.start("HttpIngress", &here, move || HttpIngress::new(parts.clone()));
+        admin.nodes.publish(&admin.report(intake));
+
+        let ingress = listener.map(|listener| {
+            let parts = ingress::Parts {
+                listener: Arc::new(listener),
+                identity,
+                bodies: Arc::default(),
+                draining: Arc::default(),
+                rejections: admin.rejections.clone(),
+                supervisor: supervisor.clone(),
+                verifier,
+            };
+            supervisor.start("HttpIngress", &here, move || HttpIngress::new(parts.clone()))
+        });
         let parts = scheduler::Parts {
             config,
             inbox,
@@ -147,20 +180,28 @@ impl Engine {
             series,
             outages: admin.outages.clone(),
         };
-        let scheduler = supervisor.start("Scheduler", &here, move || Scheduler::new(parts.clone()));
+        let scheduler = role
+            .processes()
+            .then(|| supervisor.start("Scheduler", &here, move || Scheduler::new(parts.clone())));
 
         actix::spawn(admin::serve(admin.clone(), admin_listener)?);
         write_private(&fixed.data_dir.addresses(), &serde_json::to_vec(&addresses)?)
             .context("cannot write to the data folder")?;
-        tracing::info!(intake = %addresses.intake, admin = %addresses.admin, "listening");
-        Ok(Self { supervisor, ingress, scheduler, admin, exporter })
+        tracing::info!(intake = intake.map(display), admin = %addresses.admin, "listening");
+        Ok(Self { supervisor, ingress, scheduler, intake, admin, exporter })
     }
 
     async fn drain(mut self) -> anyhow::Result<()> {
         tracing::info!("draining");
         let ((answered, requests), (settled, batches)) = (oneshot::channel(), oneshot::channel());
-        self.ingress.tell(ingress::Drain(answered));
-        self.scheduler.tell(scheduler::Drain(settled));
+        self.ingress
+            .iter()
+            .zip([ingress::Drain(answered)])
+            .for_each(|(actor, drain)| actor.tell(drain));
+        self.scheduler
+            .iter()
+            .zip([scheduler::Drain(settled)])
+            .for_each(|(actor, drain)| actor.tell(drain));
         if tokio::join!(requests, tokio::time::timeout(DRAIN_BATCHES_WITHIN, batches)).1.is_err() {
             tracing::warn!("a batch was still running; it runs again after the next start");
         }
@@ -172,6 +213,19 @@ impl Engine {
         tracing::info!("stopped");
         Ok(())
     }
+}
+
+fn open_inbox(config: &Config, supervisor: &Supervisor) -> anyhow::Result<Inbox> {
+    let Fixed { data_dir, node, .. } = &config.fixed;
+    let Some(database) = &config.inbox else { return Ok(Inbox::in_file(data_dir, supervisor)?) };
+    if data_dir.inbox().exists() {
+        let file = data_dir.inbox().display().to_string();
+        tracing::warn!(
+            file,
+            "the inbox is in Postgres, so this file is not used; `export` it without [inbox], `import` that, and delete it"
+        );
+    }
+    Ok(Inbox::in_postgres(database.clone(), node.role.processes(), supervisor))
 }
 
 /// The socket that a service manager has passed in, or else a new one.

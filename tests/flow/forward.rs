@@ -105,7 +105,7 @@ fn events_wait_through_the_applications_absence_and_a_crash() {
         .iter()
         .map(|it| it.header("hookmoor-event-id").unwrap().parse().unwrap())
         .collect();
-    assert_eq!(arrived, Vec::from_iter(0..30));
+    assert_eq!(arrived, (0..30).collect::<Vec<_>>());
 }
 
 #[test]

@@ -11,8 +11,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{
-    Connection, GITHUB_SECRET, Response, STRIPE_SECRET, Webhook, free_port, module, until,
-    until_some,
+    Connection, GITHUB_SECRET, Response, STRIPE_SECRET, Webhook, free_port, inbox_is_postgres,
+    module, until, until_some,
 };
 
 /// A folder to run commands in.
@@ -55,6 +55,9 @@ impl Project {
             format!("listen = '{}'\nadmin.listen = '127.0.0.1:0'", self.intake),
             config.to_owned(),
         ];
+        if inbox_is_postgres() && !config.contains("inbox") {
+            parts.insert(1, "inbox.url = { env = 'DATABASE_URL' }".to_owned());
+        }
         let usual = [
             ("[databases.default]", "url = { env = 'DATABASE_URL' }".to_owned()),
             ("[sources.stripe]", format!("provider = 'stripe'\nsecrets = ['{STRIPE_SECRET}']")),
@@ -275,10 +278,14 @@ impl Engine {
         }
     }
 
-    fn connect_to_admin(&self) -> Connection {
+    pub fn admin_address(&self) -> SocketAddr {
         let addresses: Value =
             serde_json::from_slice(&fs::read(self.path("data/addresses.json")).unwrap()).unwrap();
-        Connection::open(addresses["admin"].as_str().unwrap().parse().unwrap()).unwrap()
+        addresses["admin"].as_str().unwrap().parse().unwrap()
+    }
+
+    fn connect_to_admin(&self) -> Connection {
+        Connection::open(self.admin_address()).unwrap()
     }
 
     fn bearer(&self) -> String {

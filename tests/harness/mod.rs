@@ -53,6 +53,11 @@ pub fn free_port() -> u16 {
     candidates.find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok()).unwrap()
 }
 
+/// Whether this is the run in which projects keep their inboxes in their databases.
+pub fn inbox_is_postgres() -> bool {
+    std::env::var("HOOKMOOR_INBOX").is_ok_and(|inbox| inbox == "postgres")
+}
+
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }

@@ -9,7 +9,7 @@ mod deployments;
 mod disk;
 mod floods;
 mod merging;
-mod oracle;
+pub mod oracle;
 mod outages;
 mod soak;
 mod values;

@@ -5,6 +5,7 @@
 //! not how threads interleave.
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -106,7 +107,7 @@ impl Verdict {
 }
 
 #[derive(Default)]
-struct Traffic {
+pub struct Traffic {
     next: AtomicU64,
     acknowledged: AtomicU64,
     resent: AtomicU64,
@@ -122,12 +123,21 @@ pub fn run(
     db: &Postgres,
     mut fault: impl FnMut(&mut Engine, u64, &mut Rng),
 ) -> Verdict {
-    let (traffic, intake, step) =
-        (Traffic::default(), engine.intake, plan.events / (plan.faults + 1));
+    let traffic = send_all(plan, &[engine.intake], |number, random| fault(engine, number, random));
+    judge(plan, &traffic, engine, db)
+}
+
+/// Each request goes to one of `intakes`, so a duplicate often meets another than its first copy did.
+pub fn send_all(
+    plan: Plan,
+    intakes: &[SocketAddr],
+    mut fault: impl FnMut(u64, &mut Rng),
+) -> Traffic {
+    let (traffic, step) = (Traffic::default(), plan.events / (plan.faults + 1));
     thread::scope(|scope| {
         for sender in 0..SENDERS {
             let traffic = &traffic;
-            scope.spawn(move || send(plan, sender, intake, traffic));
+            scope.spawn(move || send(plan, sender, intakes, traffic));
         }
         let _stop = Stop(&traffic.stop);
         let mut random = Rng::with_seed(plan.seed);
@@ -139,12 +149,12 @@ pub fn run(
                 + 1
                 + random.u64(..step / 2);
             until("the traffic to go on", || traffic.acknowledged.load(SeqCst) >= at);
-            fault(engine, number, &mut random);
+            fault(number, &mut random);
         }
         traffic.allowed.store(u64::MAX, SeqCst);
         until("the last event", || traffic.acknowledged.load(SeqCst) >= plan.events);
     });
-    judge(plan, &traffic, engine, db)
+    traffic
 }
 
 /// Kills it in mid-flight, or between a Postgres commit and the inbox's note of it, or while it starts.
@@ -186,18 +196,22 @@ impl Drop for Stop<'_> {
     }
 }
 
-fn send(plan: Plan, sender: u64, intake: std::net::SocketAddr, traffic: &Traffic) {
-    let (mut random, mut connection) = (Rng::with_seed(plan.seed << 8 | sender), None);
+fn send(plan: Plan, sender: u64, intakes: &[SocketAddr], traffic: &Traffic) {
+    let mut random = Rng::with_seed(plan.seed << 8 | sender);
+    let (mut chooser, mut connections) =
+        (random.fork(), intakes.iter().map(|_| None).collect::<Vec<_>>());
     let mut deliver = |number| {
         let started = Instant::now();
         for tries in 0.. {
-            let mut open = connection.take().or_else(|| Connection::open(intake).ok());
+            let at = chooser.usize(..intakes.len());
+            let mut open = connections[at].take().or_else(|| Connection::open(intakes[at]).ok());
             let answer =
                 open.as_mut().and_then(|open| open.send(&Webhook::stripe(plan.body(number))).ok());
-            match answer.map(|answer| answer.status) {
-                Some(200) => return connection = open,
-                Some(503) | None => traffic.resent.fetch_add(u64::from(tries == 0), SeqCst),
-                Some(status) => panic!("an honest request got {status}"),
+            match answer.map(|it| (it.status, it.header("connection") == Some("close"))) {
+                // A server that is draining says so, and a sender then connects anew.
+                Some((200, closing)) => return connections[at] = open.filter(|_| !closing),
+                Some((503, _)) | None => traffic.resent.fetch_add(u64::from(tries == 0), SeqCst),
+                Some((status, _)) => panic!("an honest request got {status}"),
             };
             assert!(started.elapsed() < PATIENCE, "intake never came back");
             thread::sleep(Duration::from_millis(10));
@@ -217,7 +231,7 @@ fn send(plan: Plan, sender: u64, intake: std::net::SocketAddr, traffic: &Traffic
     }
 }
 
-fn judge(plan: Plan, traffic: &Traffic, engine: &Engine, db: &Postgres) -> Verdict {
+pub fn judge(plan: Plan, traffic: &Traffic, engine: &Engine, db: &Postgres) -> Verdict {
     let acknowledged = traffic.acknowledged.load(SeqCst);
     let dead = engine.until_idle()["dead"].as_u64().unwrap();
     let mut verdict =

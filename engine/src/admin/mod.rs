@@ -4,6 +4,7 @@
 mod access;
 pub mod api;
 mod client;
+mod cluster;
 mod dashboard;
 pub mod handlers;
 mod lines;
@@ -38,6 +39,7 @@ use crate::config::{ConfigFile, LiveConfig};
 use crate::dead_letter::DeadLetter;
 use crate::deploy::Deployments;
 use crate::inbox::{Inbox, InboxError};
+use crate::nodes::Nodes;
 use crate::rejections::Rejections;
 use crate::replay::Replayer;
 use crate::scheduler::Outages;
@@ -56,6 +58,7 @@ pub struct Admin {
     pub inbox: Inbox,
     pub deployments: Arc<Deployments>,
     pub dead_letter: Supervised<DeadLetter>,
+    pub nodes: Nodes,
     pub outages: Arc<Outages>,
     pub rejections: Arc<Rejections>,
     pub series: Arc<Series>,
@@ -129,12 +132,15 @@ async fn readyz(admin: Data<Admin>) -> HttpResponse {
 }
 
 impl Admin {
-    fn intake_problem(&self) -> Option<&'static str> {
+    fn intake_problem(&self) -> Option<String> {
         let config = self.config.load();
-        if config.space().is_ok_and(|space| !space.fits(0)) {
-            return Some("the disk is down to its reserve; free some space");
+        if !config.fixed.node.role.receives() {
+            return Some("this node only processes".to_owned());
         }
-        (!self.inbox.is_open()).then_some("the inbox is closed after an I/O error; check the disk")
+        if config.space().is_ok_and(|space| !space.fits(0)) {
+            return Some("the disk is down to its reserve; free some space".to_owned());
+        }
+        self.inbox.problem()
     }
 }
 

@@ -1,12 +1,10 @@
 //! The routes that change something. Each answers once its work is durable.
 
 use std::cell::OnceCell;
-use std::time::Duration;
 
 use actix_web::web::{Bytes, Data, Json, Path};
 use actix_web::{post, put};
 use anyhow::ensure;
-use futures_util::future::try_join_all;
 use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::{Admin, Failure, Result, api, mend};
@@ -65,9 +63,7 @@ pub async fn reload(admin: Data<Admin>) -> Result<Json<api::Reloaded>> {
 #[post("/handlers/{name}/pause")]
 pub async fn pause(admin: Data<Admin>, name: Path<String>) -> Result<Json<api::Paused>> {
     let handler = admin.set_paused(&name, true).await?;
-    while admin.inbox.is_running(&handler) {
-        tokio::time::sleep(Duration::from_millis(5)).await;
-    }
+    admin.inbox.until_still(&handler).await?;
     Ok(Json(api::Paused { handler, paused: true }))
 }
 
@@ -101,8 +97,8 @@ impl Admin {
         let attempt = async {
             let (old, new) = (self.config.load_full(), self.file.reread()?.resolve()?);
             ensure!(
-                new.fixed == old.fixed,
-                "`listen`, `data_dir`, `keep_alive` and `tls` change only with a restart"
+                new.fixed == old.fixed && new.inbox == old.inbox,
+                "`listen`, `data_dir`, `keep_alive`, `tls`, [inbox] and [node] change only with a restart"
             );
             new.inherit(&old);
             let reloaded =
@@ -137,7 +133,7 @@ impl Admin {
         order: &api::Release,
         totals: &mut api::Released,
     ) -> Result<()> {
-        let (config, mut writes) = (self.config.load_full(), Vec::new());
+        let (config, mut routings) = (self.config.load_full(), Vec::new());
         let mut loaded: Option<(u64, Request)> = None;
         for (seq, event) in events {
             if Standing::of(&event) != Standing::Quarantined
@@ -155,11 +151,10 @@ impl Admin {
                 Some(Hold::Quarantined(_)) => totals.still_quarantined += 1,
                 _ => totals.released += 1,
             }
-            writes.push(self.inbox.release(seq, routing));
+            routings.push((seq, routing));
             loaded = Some((event.content.request, request));
         }
-        try_join_all(writes).await?;
-        Ok(())
+        Ok(self.inbox.release(routings).await?)
     }
 }
 

@@ -68,6 +68,7 @@ pub struct Plan {
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[expect(clippy::struct_field_names, reason = "`id` is an event's everywhere else")]
 pub struct Replay {
     pub replay: u32,
     #[schema(value_type = String)]
@@ -138,7 +139,6 @@ async fn cancel_replay(admin: Data<Admin>, id: Path<u32>) -> Result<Json<Vec<Rep
     let mut cancelled = Vec::new();
     for replay in admin.inbox.replays().await?.iter().filter(|replay| replay.id == *id) {
         admin.inbox.cancel_replay(replay).await?;
-        admin.inbox.until_replay_is_still(replay).await;
         tracing::info!(replay = replay.id, handler = &*replay.handler, "a replay was cancelled");
         cancelled = admin.inbox.replays().await?;
     }
@@ -220,7 +220,7 @@ impl Admin {
             // The span must hold nothing else, so of several events with one id it takes the latest.
             sieve.judge(&self.inbox, events).await?.pop().into_iter().for_each(count);
         } else {
-            let mut ahead = self.inbox.span().await?;
+            let mut ahead = 0..self.inbox.next_seq().await?;
             while !ahead.is_empty() {
                 let (verdicts, next) = sieve.page(&self.inbox, ahead.clone()).await?;
                 verdicts.into_iter().for_each(&mut count);

@@ -245,6 +245,9 @@ pub struct Bench {
         conflicts_with = "against"
     )]
     pub module: String,
+    /// Keep the inbox in the same Postgres, as several nodes would
+    #[arg(long, conflicts_with = "against")]
+    pub shared_inbox: bool,
     /// Measure another receiver instead. It must use STRIPE_WEBHOOK_SECRET, and fill
     /// payment_events in DATABASE_URL
     #[arg(long, value_name = "ADDRESS")]

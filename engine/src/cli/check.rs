@@ -14,7 +14,7 @@ use crate::data_dir::DataDir;
 use crate::deploy::vet;
 use crate::event::Moment;
 use crate::ingress::Identity;
-use crate::runner::Sandbox;
+use crate::runner::{Database, Sandbox};
 
 #[derive(Serialize)]
 struct Finding {
@@ -63,6 +63,9 @@ async fn examine(mut file: ConfigFile, findings: &mut Findings) -> anyhow::Resul
     );
     for name in file.database_names() {
         findings.add(format!("database {name}"), database(&file, &name).await);
+    }
+    if let Some(database) = file.inbox().transpose() {
+        findings.add("inbox", async { inbox(database?).await }.await);
     }
     // An unset URL has been reported, and is no reason to leave the modules untried.
     file.fallback_url.get_or_insert_with(|| "postgres://".to_owned());
@@ -120,6 +123,11 @@ async fn database(file: &ConfigFile, name: &str) -> anyhow::Result<String> {
         ensure!(names.is_empty(), "not yet applied: {}; run `hookmoor migrate`", names.join(", "));
     }
     Ok("it takes writes, and has a ledger".to_owned())
+}
+
+async fn inbox(database: Arc<Database>) -> anyhow::Result<String> {
+    crate::inbox::try_shared(database).await?;
+    Ok("it takes writes, and its schema is up to date".to_owned())
 }
 
 async fn module(sandbox: Arc<Sandbox>, handler: Arc<Handler>) -> anyhow::Result<String> {

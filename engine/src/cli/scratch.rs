@@ -35,6 +35,8 @@ const PAYMENTS_AS_A_TABLE: &str = r#"
     columns.event_timestamp = { from = "/created", as = "unix_seconds" }"#;
 
 pub struct Scratch {
+    /// Whether the inbox goes in its database too.
+    pub shared_inbox: bool,
     engine: Option<Child>,
     server: Server,
     url: String,
@@ -108,6 +110,7 @@ impl Scratch {
         let Some(given) = given_url() else {
             let postgres = PrivatePostgres::temporary()?;
             return Ok(Self {
+                shared_inbox: false,
                 engine: None,
                 url: postgres.url(),
                 server: Server::Private(postgres),
@@ -121,6 +124,7 @@ impl Scratch {
         let mut url = url::Url::parse(&given)?;
         url.query_pairs_mut().append_pair("dbname", &name);
         Ok(Self {
+            shared_inbox: false,
             engine: None,
             url: url.into(),
             server: Server::Given(Box::new(server), name),
@@ -145,6 +149,7 @@ impl Scratch {
         self.sql(builtin::STRIPE_SCHEMA).await?;
         let config = format!(
             r#"listen = "127.0.0.1:0"
+               {}
                admin.listen = "127.0.0.1:0"
                databases.default.url = {{ env = "DATABASE_URL" }}
                sources.stripe = {{ provider = "stripe", secrets = ["whsec_{}"] }}
@@ -153,6 +158,7 @@ impl Scratch {
                events = ["payment_intent.*"]
                module = {}
                {}"#,
+            if self.shared_inbox { r#"inbox.url = { env = "DATABASE_URL" }"# } else { "" },
             random_token(),
             toml::Value::from(module),
             if module == "builtin:table" { PAYMENTS_AS_A_TABLE } else { "" }

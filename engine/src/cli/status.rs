@@ -6,7 +6,10 @@ use bytesize::ByteSize;
 
 use super::output::{Output, ago, json_lines, table};
 use crate::admin::Client;
-use crate::admin::api::{DatabaseStatus, Gap, GapCause, HandlerStatus, SecretStatus, Status};
+use crate::admin::api::{
+    DatabaseStatus, Gap, GapCause, HandlerStatus, NodeStatus, SecretStatus, Status,
+};
+use crate::config::Role;
 use crate::event::Moment;
 
 const GAPS: usize = 3;
@@ -18,23 +21,24 @@ pub async fn run(client: &Client, output: Output) -> anyhow::Result<()> {
     }
     let Status { events, pending, dead, quarantined, .. } = status;
     let row = |label: &str, text: String| vec![label.to_owned(), text];
-    let intake = status
-        .intake_problem
-        .map_or("accepting".to_owned(), |problem| format!("answering 503: {problem}"));
+    let intake = match status.intake_problem {
+        _ if status.nodes.iter().any(|node| node.this && !node.role.receives()) => {
+            "none on this node".to_owned()
+        }
+        Some(problem) => format!("answering 503 on {}: {problem}", client.addresses.intake),
+        None => format!("accepting on {}", client.addresses.intake),
+    };
     let free = status.disk_free_bytes.zip(status.disk_reserve_bytes).map(|(free, reserve)| {
         format!("{} free, and intake stops at {}; ", ByteSize(free), ByteSize(reserve))
     });
-    let (file, live) = (ByteSize(status.file_bytes), ByteSize(status.live_bytes));
+    let file = ByteSize(status.file_bytes);
+    let live = status
+        .live_bytes
+        .map_or(" in Postgres".to_owned(), |live| format!(", and holds {}", ByteSize(live)));
     let since = status.records_since.map(|at| format!("; records go back to {at}"));
     let mut rows = vec![
-        row(
-            "intake",
-            format!("{intake} on {}, started {}", client.addresses.intake, ago(status.started_at)),
-        ),
-        row(
-            "disk",
-            format!("{}the inbox takes {file}, and holds {live}", free.unwrap_or_default()),
-        ),
+        row("intake", format!("{intake}, started {}", ago(status.started_at))),
+        row("disk", format!("{}the inbox takes {file}{live}", free.unwrap_or_default())),
         row(
             "events",
             format!("{events} stored, {quarantined} quarantined{}", since.unwrap_or_default()),
@@ -45,10 +49,13 @@ pub async fn run(client: &Client, output: Output) -> anyhow::Result<()> {
         ),
     ];
     rows.extend(status.not_listening.iter().take(GAPS).map(|it| row("not listening", gap(it))));
+    rows.extend(status.nodes.iter().map(|it| row("node", node(it))));
     rows.extend(status.databases.iter().map(|it| row("database", database(it))));
     for source in &status.sources {
         rows.push(row("source", format!("{} ({})", source.name, source.provider)));
         rows.extend(source.secrets.iter().map(|it| row("", secret(it))));
+        let sweeps = status.sweeps.iter().filter(|it| *it.source == *source.name);
+        rows.extend(sweeps.map(|it| row("", sweep(it))));
     }
     for it in &status.handlers {
         rows.push(row("handler", handler(it)));
@@ -74,6 +81,35 @@ pub fn gap(Gap { from, to, cause }: &Gap) -> String {
 
 fn oldest(arrived: Option<Moment>) -> String {
     arrived.map(|at| format!(" (the oldest from {})", ago(at))).unwrap_or_default()
+}
+
+fn node(node: &NodeStatus) -> String {
+    let NodeStatus { name, version, config, .. } = node;
+    let does = match node.role {
+        _ if !node.alive => return format!("{name}: lost, last seen {}", ago(node.seen_at)),
+        Role::Both => "receives and processes",
+        Role::Receive => "receives",
+        Role::Process => "processes",
+    };
+    let notes = [
+        (node.leads, ", leads"),
+        (node.this, ", answered"),
+        (node.config_differs, "; its config differs"),
+    ];
+    let notes: String =
+        notes.into_iter().filter_map(|(holds, note)| holds.then_some(note)).collect();
+    format!(
+        "{name}: {does}, started {}, version {version}, config {config}{notes}",
+        ago(node.started_at)
+    )
+}
+
+fn sweep(sweep: &crate::sweep::Status) -> String {
+    match (sweep.last.as_ref().and_then(|last| last.problem.as_ref()), sweep.swept_through) {
+        (Some(problem), _) => format!("  its last sweep failed: {problem}"),
+        (None, Some(through)) => format!("  swept up to {}", ago(through)),
+        (None, None) => "  not swept yet".to_owned(),
+    }
 }
 
 fn database(DatabaseStatus { name, up, down_since, reason }: &DatabaseStatus) -> String {

@@ -25,7 +25,9 @@ impl CredentialTable {
         match (&self.bearer, &self.basic) {
             (Some(_), Some(_)) => return Err("give a host `bearer` or `basic`, not both".into()),
             (Some(token), None) => credentials.push(Credential::bearer(&token.read(document)?)?),
-            (None, Some(pair)) => credentials.push(Credential::basic(&pair.read(document)?)?),
+            (None, Some(pair)) => {
+                credentials.push(Credential::basic(&pair.read_or(document, "user:password")?)?);
+            }
             (None, None) => {}
         }
         for (name, value) in &self.headers {

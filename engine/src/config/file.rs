@@ -13,6 +13,7 @@ use toml::Spanned;
 use super::error::Document;
 use super::handler::HandlerTable;
 use super::monitoring::{AlertsTable, TracesTable};
+use super::node::{InboxTable, Node};
 use super::secret::Secret;
 use super::source::SourceTable;
 use super::values::{Address, Label, List, Network, Size, Span};
@@ -47,6 +48,10 @@ pub(super) struct Root {
     pub sources: Tables<SourceTable>,
     #[serde(default)]
     pub handlers: Tables<HandlerTable>,
+    #[serde(default)]
+    pub inbox: InboxTable,
+    #[serde(default)]
+    pub node: Node,
     pub alerts: Option<AlertsTable>,
     pub traces: Option<TracesTable>,
 }
@@ -106,6 +111,7 @@ impl ConfigFile {
             listen: address(listen.as_ref(), 8080),
             admin_listen: address(admin.as_ref().and_then(|admin| admin.listen.as_ref()), 8081),
             data_dir: DataDir(resolve(data_dir.as_deref().unwrap_or(Path::new("data")))),
+            node: self.root.node.clone(),
             keep_alive: keep_alive.as_ref().map_or(KEEP_ALIVE, |span| span.0),
             tls: tls
                 .as_ref()
@@ -136,13 +142,22 @@ impl ConfigFile {
 
     pub fn database(&self, name: &str) -> Result<Database, ConfigError> {
         let (name, DatabaseTable { url }) = self.find("database", &self.root.databases, name)?;
+        let name = &name.get_ref().0;
+        self.database_at(name, url, &format!("database `{name}`"))
+    }
+
+    pub(super) fn database_at(
+        &self,
+        name: &Name,
+        url: &Spanned<Secret>,
+        what: &str,
+    ) -> Result<Database, ConfigError> {
         let text = match &self.fallback_url {
             Some(fallback) if url.get_ref().is_unset_variable() => Ok(fallback.clone()),
             _ => url.get_ref().read(&self.document),
         };
-        let name = &name.get_ref().0;
         (text.and_then(|text| Database::new(name.clone(), &text))).map_err(|advice| {
-            self.document.error(&url.span(), format!("the URL of database `{name}`: {advice}"))
+            self.document.error(&url.span(), format!("the URL of {what}: {advice}"))
         })
     }
 
@@ -199,6 +214,8 @@ impl ConfigFile {
             fixed: self.fixed(),
             disk_reserve: self.disk_reserve(),
             trusted_proxies,
+            inbox: self.inbox()?,
+            fingerprint: self.fingerprint(&sources),
             databases,
             sources,
             handlers,

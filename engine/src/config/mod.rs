@@ -9,6 +9,7 @@ mod file;
 mod filter;
 mod handler;
 mod monitoring;
+mod node;
 mod retention;
 mod schema;
 mod secret;
@@ -34,6 +35,7 @@ pub use file::ConfigFile;
 pub use filter::Subject;
 pub use handler::{Handler, ModuleSource, Retry};
 pub use monitoring::{Alerts, Traces};
+pub use node::{Node, Role};
 pub use retention::Retention;
 pub use source::Source;
 pub use sweep::{Listing, Login, Sweep};
@@ -50,6 +52,10 @@ pub struct Config {
     pub fixed: Fixed,
     disk_reserve: Option<u64>,
     pub trusted_proxies: Vec<IpNet>,
+    /// `None` for a file. Only a restart changes it.
+    pub inbox: Option<Arc<Database>>,
+    /// To tell whether nodes agree.
+    pub fingerprint: String,
     pub databases: BTreeMap<Name, Arc<Database>>,
     pub sources: BTreeMap<Name, Arc<Source>>,
     pub handlers: BTreeMap<Name, Arc<Handler>>,
@@ -65,6 +71,7 @@ pub struct Fixed {
     pub listen: SocketAddr,
     pub admin_listen: SocketAddr,
     pub data_dir: DataDir,
+    pub node: Node,
     pub keep_alive: Duration,
     pub tls: Option<Tls>,
 }

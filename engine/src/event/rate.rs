@@ -74,7 +74,7 @@ impl<'de> Deserialize<'de> for Rate {
 #[derive(Debug, Default)]
 pub struct Meter {
     /// Since the Unix epoch: when all that it has let through is paid for.
-    paid_at: Duration,
+    pub paid_at: Duration,
 }
 
 impl Meter {

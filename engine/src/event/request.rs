@@ -103,7 +103,7 @@ fn only(bytes: &[u8], mut kept: Vec<Range<usize>>) -> Vec<u8> {
 }
 
 /// Packed by the HTTP threads, to keep that work off the inbox's one writer.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct PackedRequest(pub Vec<u8>);
 
 impl PackedRequest {

@@ -1,22 +1,57 @@
-//! Which deliveries are being run, and which handlers have news.
-//!
-//! Leases live in memory: after a crash, nothing is being run.
+//! Leases: which deliveries are being run.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-use tokio::sync::Notify;
-
-use crate::event::{Name, Seq};
+use super::postgres::Token;
+use super::store::Leases;
+use super::{InboxError, Result};
+use crate::event::{Delivery, Event, Job, Name, Request, Seq, State};
 
 /// An event, and a hash of its ordering key.
-type Leased = (Seq, Option<u64>);
+pub(super) type Leased = (Seq, Option<u64>);
+
+/// The sole right to settle some deliveries. Dropping it, as a panic does, frees them to run again.
+pub struct Lease {
+    pub(super) handler: Name,
+    /// The replay that they belong to.
+    pub(super) replay: Option<u32>,
+    /// In the order of arrival.
+    pub(super) leased: Vec<Leased>,
+    pub(super) tenure: Tenure,
+}
+
+pub(super) enum Tenure {
+    Local(Arc<Leases>),
+    /// None if it holds nothing.
+    Shared(Option<Token>),
+}
+
+impl Lease {
+    /// A number that none of the handler's other batches has, where other nodes run some.
+    pub fn lane(&self) -> Option<usize> {
+        if let Tenure::Shared(Some(token)) = &self.tenure { Some(token.lane) } else { None }
+    }
+
+    pub(super) fn covers(&self, seq: Seq) -> bool {
+        self.leased.binary_search_by_key(&seq, |it| it.0).is_ok()
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let Tenure::Local(leases) = &self.tenure
+            && !self.leased.is_empty()
+        {
+            leases.give_back(&self.handler, &self.leased, self.replay);
+        }
+    }
+}
 
 /// What one handler's leases hold.
 #[derive(Default)]
-pub(super) struct Held {
+pub struct Held {
     seqs: HashSet<Seq>,
     keys: HashMap<u64, usize>,
     /// One for each lease of a replay's deliveries.
@@ -24,6 +59,10 @@ pub(super) struct Held {
 }
 
 impl Held {
+    pub fn len(&self) -> usize {
+        self.seqs.len()
+    }
+
     pub fn has(&self, seq: Seq) -> bool {
         self.seqs.contains(&seq)
     }
@@ -36,107 +75,62 @@ impl Held {
         self.replays.contains(&replay)
     }
 
-    fn add(&mut self, (seq, key): Leased) {
-        self.seqs.insert(seq);
-        if let Some(key) = key {
+    pub fn add(&mut self, leased: &[Leased], replay: Option<u32>) {
+        self.replays.extend(replay);
+        self.seqs.extend(leased.iter().map(|it| it.0));
+        for key in leased.iter().filter_map(|it| it.1) {
             *self.keys.entry(key).or_default() += 1;
         }
     }
 
-    fn remove(&mut self, (seq, key): Leased) {
-        self.seqs.remove(&seq);
-        if let Some(Entry::Occupied(mut count)) = key.map(|key| self.keys.entry(key)) {
-            *count.get_mut() -= 1;
-            if *count.get() == 0 {
-                count.remove();
+    pub fn remove(&mut self, leased: &[Leased], replay: Option<u32>) {
+        if let Some(at) = self.replays.iter().position(|&other| Some(other) == replay) {
+            self.replays.swap_remove(at);
+        }
+        for (seq, key) in leased {
+            self.seqs.remove(seq);
+            if let Some(Entry::Occupied(mut count)) = key.map(|key| self.keys.entry(key)) {
+                *count.get_mut() -= 1;
+                if *count.get() == 0 {
+                    count.remove();
+                }
             }
         }
     }
 }
 
-#[derive(Default)]
-pub(super) struct Leases {
-    held: Mutex<HashMap<Name, Arc<Mutex<Held>>>>,
-    woken: Mutex<HashSet<Name>>,
-    bell: Notify,
-}
-
-impl Leases {
-    /// Leases what `choose` picks, given what is leased already. No lease of this handler can end
-    /// meanwhile, so a snapshot taken inside it shows every settled delivery as settled.
-    pub fn take<T, E>(
-        self: &Arc<Self>,
-        handler: Name,
-        choose: impl FnOnce(&Held) -> Result<(Vec<Leased>, Option<u32>, T), E>,
-    ) -> Result<(Lease, T), E> {
-        let held = self.held_by(&handler);
-        let mut locked = held.lock();
-        let (leased, replay, rest) = choose(&locked)?;
-        locked.replays.extend(replay);
-        for &it in &leased {
-            locked.add(it);
-        }
-        drop(locked);
-        Ok((Lease { handler, replay, leased, held, leases: self.clone() }, rest))
+/// The jobs for as many of the chosen events as fit in `budget`, or have a `request`. Those of one
+/// request share it.
+pub(super) fn jobs(
+    events: impl Iterator<Item = (Seq, Event)>,
+    handler: &Name,
+    replay: Option<u32>,
+    budget: usize,
+    request: impl Fn(u64) -> Result<Option<Request>>,
+) -> Result<Vec<Job>> {
+    let (mut jobs, mut bytes) = (Vec::<Job>::with_capacity(events.size_hint().0), 0);
+    // One that is read after it was chosen may have been erased meanwhile.
+    for (seq, event) in events.filter(|(_, event)| event.gone.is_none()) {
+        let delivery = match (replay, event.delivery(handler)) {
+            (Some(replay), earlier) => Delivery::replayed(earlier, handler, replay),
+            (None, Some(delivery @ Delivery { state: State::Pending(_), .. })) => delivery.clone(),
+            (None, _) => continue,
+        };
+        let request = match jobs.last() {
+            Some(last) if last.event.content.request == event.content.request => {
+                last.request.clone()
+            }
+            _ if bytes >= budget => break,
+            last => match request(event.content.request)? {
+                Some(request) => {
+                    bytes += request.size();
+                    Arc::new(request)
+                }
+                None if last.is_some() => break,
+                None => return Err(InboxError::NoSuchRequest),
+            },
+        };
+        jobs.push(Job { seq, event, delivery, request });
     }
-
-    pub fn held_by(&self, handler: &Name) -> Arc<Mutex<Held>> {
-        self.held.lock().entry(handler.clone()).or_default().clone()
-    }
-
-    pub fn any_held(&self, handler: &str) -> bool {
-        let held = self.held.lock().get(handler).cloned();
-        held.is_some_and(|held| !held.lock().seqs.is_empty())
-    }
-
-    pub fn wake(&self, handlers: impl IntoIterator<Item = Name>) {
-        let mut woken = self.woken.lock();
-        woken.extend(handlers);
-        if !woken.is_empty() {
-            self.bell.notify_one();
-        }
-    }
-
-    pub async fn woken(&self) -> Vec<Name> {
-        self.bell.notified().await;
-        self.woken.lock().drain().collect()
-    }
-}
-
-/// The sole right to settle some deliveries. Dropping it, as a panic does, frees them to run again.
-pub struct Lease {
-    pub(super) handler: Name,
-    /// The replay that they belong to.
-    pub(super) replay: Option<u32>,
-    /// In the order of arrival.
-    leased: Vec<Leased>,
-    held: Arc<Mutex<Held>>,
-    leases: Arc<Leases>,
-}
-
-impl Lease {
-    pub(super) fn covers(&self, seq: Seq) -> bool {
-        self.leased.binary_search_by_key(&seq, |it| it.0).is_ok()
-    }
-
-    /// Gives back all but the first `count`. True if that is any.
-    pub(super) fn truncate(&mut self, count: usize) -> bool {
-        let (mut held, any) = (self.held.lock(), count < self.leased.len());
-        for it in self.leased.drain(count..) {
-            held.remove(it);
-        }
-        any
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        if let Some(replay) = self.replay {
-            let replays = &mut self.held.lock().replays;
-            replays.iter().position(|&other| other == replay).map(|at| replays.swap_remove(at));
-        }
-        if self.truncate(0) {
-            self.leases.wake([self.handler.clone()]);
-        }
-    }
+    Ok(jobs)
 }

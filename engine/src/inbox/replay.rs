@@ -5,13 +5,12 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::store::Reader;
+use super::rules::{self, Touches};
 use super::{Inbox, Result};
-use crate::event::{Event, Moment, Name, Rate, Seq};
+use crate::event::{Moment, Name, Rate, Seq};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Replay {
@@ -87,54 +86,55 @@ pub struct Scope {
     pub backfill: bool,
 }
 
+/// What a replay is told, to go on with.
+pub struct Feeding {
+    pub due: Vec<Seq>,
+    /// Where choosing goes on from.
+    pub next: Seq,
+    /// Due, but retention or an erasure has removed them, and so no claim takes them.
+    pub overtaken: BTreeSet<Seq>,
+}
+
 impl Inbox {
     /// Oldest first.
     pub async fn replays(&self) -> Result<Vec<Replay>> {
-        self.read(Reader::replays).await
+        let mut replays = either!(self, it => it.replays().await)?;
+        replays.sort_by(|a, b| (a.id, &a.handler).cmp(&(b.id, &b.handler)));
+        Ok(replays)
     }
 
     /// Stores replays under one new id, and returns them.
     pub async fn start_replays(&self, replays: Vec<Replay>) -> Result<Vec<Replay>> {
-        self.write(|writer| writer.start_replays(replays)).await
+        let started = self.write(Touches::default().with_replays(), |records| {
+            rules::start_replays(records, replays)
+        });
+        started.await.inspect(|_| self.announce_change())
     }
 
     /// Makes more events due, and finishes the replay once none is due or ahead. Returns it as it then is.
-    pub async fn feed_replay(
-        &self,
-        replay: &Replay,
-        due: Vec<Seq>,
-        next: Seq,
-    ) -> Result<Option<Replay>> {
+    pub async fn feed_replay(&self, replay: &Replay, feeding: Feeding) -> Result<Option<Replay>> {
         let (handler, id) = (replay.handler.clone(), replay.id);
-        self.write(move |writer| writer.feed_replay(&handler, id, due, next)).await
+        let touches = Touches::handler(&handler).with_replays();
+        self.write(touches, move |records| rules::feed_replay(records, &handler, id, feeding)).await
     }
 
-    /// Deliveries that are running still finish.
-    pub async fn cancel_replay(&self, replay: &Replay) -> Result<Option<Replay>> {
+    /// Returns once those of its deliveries that were running have finished.
+    pub async fn cancel_replay(&self, replay: &Replay) -> Result<()> {
         let (handler, id) = (replay.handler.clone(), replay.id);
-        self.write(move |writer| writer.cancel_replay(&handler, id)).await
+        let touches = Touches::handler(&handler).with_replays();
+        self.write(touches, move |records| rules::cancel_replay(records, &handler, id)).await?;
+        self.until_leases(&replay.handler, move |held| !held.has_replay(id)).await
     }
 
-    /// Returns once none of a cancelled replay's deliveries is running.
-    pub async fn until_replay_is_still(&self, replay: &Replay) {
-        while self.leases.held_by(&replay.handler).lock().has_replay(replay.id) {
-            tokio::time::sleep(Duration::from_millis(5)).await;
+    pub async fn overtaken(&self, replay: &Replay) -> Result<BTreeSet<Seq>> {
+        let mut overtaken = replay.due.clone();
+        for (seq, event) in
+            either!(self, it => it.events(overtaken.iter().copied().collect()).await)?
+        {
+            if event.gone.is_none() {
+                overtaken.remove(&seq);
+            }
         }
-    }
-
-    /// Whether retention or an erasure has removed the next event that it waits for.
-    pub async fn is_overtaken(&self, replay: &Replay) -> Result<bool> {
-        let Some(&first) = replay.due.first() else { return Ok(false) };
-        self.read(move |reader| Ok(reader.replayable(first)?.is_none())).await
-    }
-
-    /// Every event that is stored now lies in this range.
-    pub async fn span(&self) -> Result<Range<Seq>> {
-        self.read(Reader::span).await
-    }
-
-    /// A page of the events in a range, oldest first.
-    pub async fn events_in(&self, range: Range<Seq>) -> Result<Vec<(Seq, Event)>> {
-        self.read(|reader| reader.events_in(range)).await
+        Ok(overtaken)
     }
 }

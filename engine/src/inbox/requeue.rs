@@ -6,7 +6,8 @@ use std::sync::Arc;
 use futures_util::TryStreamExt;
 use futures_util::future::try_join_all;
 
-use super::{Filter, Inbox, Result};
+use super::rules::Touches;
+use super::{Backend, Filter, Inbox, Result};
 use crate::event::{Delivery, Event, Meter, Moment, Name, Rate, Seq, State};
 
 /// Few enough that the acks which share their commit hardly notice.
@@ -65,8 +66,8 @@ impl Inbox {
         for seqs in selection.seqs.chunks(MENDED_AT_ONCE) {
             let (seqs, filter) = (seqs.to_vec(), selection.filter.clone());
             (count, meter) = self
-                .write(move |writer| {
-                    writer.edit_each(&seqs, |event| {
+                .write(Touches::events(seqs.clone()), move |records| {
+                    records.edit_each(&seqs, |event| {
                         for delivery in selected(&filter, remedy, event) {
                             count += 1;
                             match remedy {
@@ -90,21 +91,23 @@ impl Inbox {
     /// `surviving` is the last serial that it does have, for each lane that lost some.
     pub async fn rewind(&self, handler: Name, surviving: BTreeMap<i64, i64>) -> Result<u64> {
         // Outcomes that are still queued may be among the lost.
-        self.write(|_| Ok(())).await?;
+        match &self.backend {
+            Backend::Local(local) => local.flush().await?,
+            Backend::Shared(shared) => shared.revoke_leases(&handler).await?,
+        }
         let (lanes, mut count, mut position) = (Arc::new(surviving.clone()), 0, Some(0));
         while let Some(from) = position {
-            // Found off the writer's thread, since that means reading every event.
-            let looked_for = lanes.clone();
-            let wanted = move |event: &mut Event| lost(&looked_for, event).next().is_some();
-            let (seqs, next) = self.read(move |reader| reader.page_where(from, wanted)).await?;
-            position = next;
+            let mut excerpt = self.excerpt(from..Seq::MAX, |_, _| false).await?;
+            excerpt.events.retain_mut(|(_, event)| lost(&lanes, event).next().is_some());
+            let seqs = excerpt.events.iter().map(|it| it.0).collect::<Vec<_>>();
+            position = excerpt.next;
             if seqs.is_empty() {
                 continue;
             }
             let (lanes, now) = (lanes.clone(), Moment::now());
             count = self
-                .write(move |writer| {
-                    writer.edit_each(&seqs, |event| {
+                .write(Touches::events(seqs.clone()), move |records| {
+                    records.edit_each(&seqs, |event| {
                         for delivery in lost(&lanes, event) {
                             delivery.requeue(now);
                             count += 1;

@@ -10,7 +10,7 @@ use futures_util::{Stream, TryStreamExt, stream};
 pub use cause::{CauseId, cause_of};
 pub use filter::{Filter, Standing};
 
-use super::{Inbox, Result, blocking};
+use super::{Backend, Inbox, InboxError, Result};
 use crate::event::{Event, Moment, Seq};
 
 /// A search under way, from the newest event back.
@@ -44,8 +44,7 @@ pub struct Group {
 impl Inbox {
     /// Every source's event with this provider's id.
     pub async fn find(&self, id: String) -> Result<Vec<(Seq, Event)>> {
-        let store = self.store.clone();
-        blocking(move || store.find(&id)).await
+        either!(self, it => it.find(id).await)
     }
 
     /// Up to `limit` matching events from before `before`, newest first.
@@ -66,44 +65,65 @@ impl Inbox {
         limit: usize,
     ) -> impl Stream<Item = Result<Stretch>> + use<> {
         let search = Search { filter, before, wanted: limit, kinds: BTreeMap::new() };
-        stream::try_unfold((self.clone(), search), async |(inbox, mut search)| {
+        stream::try_unfold((self.clone(), search), async |(inbox, search)| {
             if search.wanted == 0 || search.before <= search.filter.from {
                 return Ok(None);
             }
-            let read = inbox.read(move |reader| Ok((reader.search(&mut search)?, search)));
-            let (stretch, search) = read.await?;
+            let (stretch, search) = either!(inbox, it => it.search(search).await)?;
             Ok(Some((stretch, (inbox, search))))
         })
     }
 
     /// Those of these events that are still stored, and match.
     pub async fn look_again(&self, seqs: Vec<Seq>, filter: Filter) -> Result<Vec<(Seq, Event)>> {
-        self.read(move |reader| reader.look_again(seqs, &filter)).await
+        let mut found = Vec::new();
+        for (seq, event) in either!(self, it => it.events(seqs).await)? {
+            let matches = match filter.matches(&event) {
+                true if filter.reads_bodies() => match self.request(event.content.request).await {
+                    Err(InboxError::NoSuchRequest) => false,
+                    request => event.gone.is_none() && filter.matches_body(&event, &request?),
+                },
+                matches => matches,
+            };
+            found.extend(matches.then_some((seq, event)));
+        }
+        Ok(found)
     }
 
-    /// Reads the index, so that the system keeps its scattered pages in memory for the next search.
+    /// Reads the file's index, so that the system keeps its scattered pages in memory for the next search.
     pub async fn warm_index(&self) -> Result<()> {
-        self.read(super::store::Reader::warm_index).await
+        let Backend::Local(local) = &self.backend else { return Ok(()) };
+        local.warm_index().await
     }
 
-    /// The number that the next event will have.
+    /// A number that every stored event is before, and every later one will not be.
     pub async fn next_seq(&self) -> Result<Seq> {
-        self.read(super::store::Reader::search_end).await
+        either!(self, it => it.next_seq().await)
     }
 
     /// The largest groups of the dead deliveries that match, and how many groups there are.
     pub async fn dead_by_cause(&self, filter: Filter, limit: usize) -> Result<(Vec<Group>, usize)> {
         let filter = Filter { standing: Some(Standing::Dead), ..filter };
         let mut tallies = if filter.names_only_deliveries() {
-            let filter = filter.clone();
-            self.read(move |reader| reader.causes(&filter)).await?
+            either!(self, it => it.causes(filter.clone()).await)?
         } else {
             self.tally_causes(&filter).await?
         };
         let causes = tallies.len();
         tallies.sort_by_key(|tally| std::cmp::Reverse(tally.count));
         tallies.truncate(limit);
-        Ok((self.read(move |reader| reader.groups(tallies)).await?, causes))
+        let ends = tallies.iter().flat_map(|tally| [tally.oldest, tally.newest]).collect();
+        let ends = BTreeMap::from_iter(either!(self, it => it.events(ends).await)?);
+        let groups = tallies.into_iter().filter_map(|Tally { cause, count, oldest, newest }| {
+            // It may have been retried since it was counted.
+            let dead = |seq| {
+                ends.get(&seq)
+                    .filter(|it| it.deliveries.iter().any(|it| CauseId::of(it) == Some(cause)))
+            };
+            let (oldest, newest) = (dead(oldest).or(dead(newest))?, dead(newest).or(dead(oldest))?);
+            Some(Group { cause, count, oldest: oldest.clone(), newest: newest.clone() })
+        });
+        Ok((groups.collect(), causes))
     }
 
     async fn tally_causes(&self, filter: &Filter) -> Result<Vec<Tally>> {
@@ -113,10 +133,10 @@ impl Inbox {
             for (seq, event) in stretch.found {
                 let dead = event.deliveries.iter().filter(|it| filter.matches_delivery(it));
                 for cause in dead.filter_map(CauseId::of) {
-                    let first = Tally { cause, count: 0, ends: None };
+                    let first = Tally { cause, count: 0, oldest: seq, newest: seq };
                     let tally = tallies.entry(cause).or_insert(first);
                     tally.count += 1;
-                    tally.ends.get_or_insert((seq, seq)).0 = seq;
+                    tally.oldest = seq;
                 }
             }
         }
@@ -128,6 +148,6 @@ impl Inbox {
 pub(super) struct Tally {
     pub cause: CauseId,
     pub count: u64,
-    /// The oldest and the newest, unless they are those of the whole cause.
-    pub ends: Option<(Seq, Seq)>,
+    pub oldest: Seq,
+    pub newest: Seq,
 }

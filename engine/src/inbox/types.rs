@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Lease;
-use crate::event::{Delivery, Event, Hold, Job, Mark, Moment, Name, PackedRequest, Seq, Version};
+use crate::event::{
+    Delivery, Event, Hold, Job, Mark, Moment, Name, PackedRequest, Rate, Seq, Version,
+};
 
 pub type Result<T> = std::result::Result<T, InboxError>;
 
@@ -31,11 +33,26 @@ pub enum InboxError {
     CopyLost,
     #[error("the running engine is another version of hookmoor; use the same one for this command")]
     OtherVersion,
+    #[error("the inbox's database is away: {0}")]
+    Away(String),
+    #[error(
+        "the inbox's `url` leads to a pooler, through which nodes cannot wake each other; give Postgres's own address"
+    )]
+    Pooled,
+    #[error("another node changed the same records at the same time; try again")]
+    Raced,
+    #[error("the lease had lapsed")]
+    LeaseLost,
+    #[error(
+        "this inbox is in Postgres, so back it up as you do that database, or with `pg_dump --schema hookmoor_inbox`; `hookmoor export` works too"
+    )]
+    NoFile,
     #[error("the inbox's storage failed: {0}")]
     Storage(Box<redb::Error>),
 }
 
 /// A verified and routed request. The inbox fills in each event's `content.request`.
+#[derive(Clone)]
 pub struct Arrival {
     pub request: PackedRequest,
     pub events: Vec<Event>,
@@ -60,6 +77,7 @@ pub enum Admission {
 
 /// The bounds of a claim.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a bound of its own")]
 pub struct Ask {
     pub now: Moment,
     pub count: usize,
@@ -73,6 +91,8 @@ pub struct Ask {
     pub timers_first: bool,
     /// Whether a waiting retry holds up its ordering key.
     pub strict_order: bool,
+    /// For all nodes together. The caller keeps to it too.
+    pub rate: Option<Rate>,
 }
 
 pub struct Claim {
@@ -107,13 +127,30 @@ pub struct HandlerRecord {
 }
 
 impl HandlerRecord {
+    /// Returns the deploy that it pushes out, if any.
+    pub(super) fn add_deploy(&mut self, deploy: Deploy) -> Option<Deploy> {
+        const MOST_DEPLOYS: usize = 20;
+        if deploy.origin == Origin::Config
+            && self.configured.replace(deploy.version) == Some(deploy.version)
+        {
+            // Nodes that start together each find the module new.
+            return None;
+        }
+        self.deploys.push(deploy);
+        (self.deploys.len() > MOST_DEPLOYS).then(|| self.deploys.remove(0))
+    }
+
+    pub(super) fn has_version(&self, version: Version) -> bool {
+        self.deploys.iter().any(|deploy| deploy.version == version)
+    }
+
     /// What a rollback brings back. Rollbacks undo deploys, so two in a row go two back.
     pub fn previous_version(&self) -> Option<Version> {
         let mut stack: Vec<Version> = Vec::new();
         for deploy in &self.deploys {
             match stack.iter().rposition(|&version| version == deploy.version) {
                 Some(at) if deploy.origin == Origin::Rollback || at + 1 == stack.len() => {
-                    stack.truncate(at + 1)
+                    stack.truncate(at + 1);
                 }
                 _ => stack.push(deploy.version),
             }
@@ -145,8 +182,8 @@ pub struct Summary {
     pub oldest: Option<Moment>,
     /// What the inbox takes on disk.
     pub file_bytes: u64,
-    /// What its records hold, without the pages around them.
-    pub live_bytes: u64,
+    /// What its records hold, without the pages around them. Postgres does not tell.
+    pub live_bytes: Option<u64>,
     pub handlers: BTreeMap<Name, Backlog>,
 }
 

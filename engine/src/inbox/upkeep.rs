@@ -4,9 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::rules::{self, Depth, Touches};
 pub use super::store::{Check, Copying, Draft, Findings, Step, room_for_copy};
-use super::{Inbox, InboxError, Result, blocking};
+use super::{Backend, Inbox, InboxError, Result};
 use crate::event::{Content, Event, Moment, PackedRequest, Request, Seq};
+
+/// Of packed requests in one excerpt.
+pub(super) const EXCERPT_BYTES: usize = 2 << 20;
 
 /// When each part of an event is due to go. `None` if that is not in sight.
 pub trait Lifetimes: Send + Sync + 'static {
@@ -35,7 +39,7 @@ impl Excerpt {
 }
 
 /// Events from elsewhere. Each names, for each of its contents, a place among the requests.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Bundle {
     pub requests: Vec<PackedRequest>,
     pub events: Vec<(Event, Vec<usize>)>,
@@ -63,18 +67,15 @@ impl Inbox {
 
     /// Those of these events that some handler is running.
     pub async fn leased_among(&self, seqs: Vec<Seq>) -> Result<Vec<Seq>> {
-        let (handlers, leases) = (self.handlers().await?, self.leases.clone());
-        blocking(move || {
-            let mut running = Vec::new();
-            for handler in handlers.into_keys() {
-                leases.take(handler, |held| {
-                    running.extend(seqs.iter().filter(|&&seq| held.has(seq)));
-                    Result::Ok((Vec::new(), None, ()))
-                })?;
-            }
-            Ok(running)
-        })
-        .await
+        let (seqs, mut leased) = (Arc::new(seqs), Vec::new());
+        for handler in self.handlers().await?.into_keys() {
+            let seqs = seqs.clone();
+            let among = move |held: &super::Held| {
+                seqs.iter().copied().filter(|&seq| held.has(seq)).collect::<Vec<_>>()
+            };
+            leased.extend(either!(self, it => it.with_held(&handler, among).await)?);
+        }
+        Ok(leased)
     }
 
     /// The first events of a range, and the requests that `wants`.
@@ -83,7 +84,7 @@ impl Inbox {
         seqs: Range<Seq>,
         wants: impl Fn(&Event, &Content) -> bool + Send + 'static,
     ) -> Result<Excerpt> {
-        self.read(|reader| reader.excerpt(seqs, wants)).await
+        either!(self, it => it.excerpt(seqs, wants).await)
     }
 
     /// Takes from these events whatever has outlived its time, and returns those that are left.
@@ -93,39 +94,53 @@ impl Inbox {
         lifetimes: Arc<impl Lifetimes>,
         now: Moment,
     ) -> Result<Vec<(Seq, Event)>> {
-        self.write(move |writer| writer.prune(&seqs, &*lifetimes, now)).await
+        let touches = Touches::events(seqs.clone()).down_to(Depth::Holders);
+        self.write(touches, move |records| rules::prune(records, &seqs, &*lifetimes, now)).await
     }
 
     /// Erases events from the tables, and returns the checksums of all their copies.
     pub async fn erase(&self, seqs: Vec<Seq>, unwanted: Unwanted) -> Result<HashSet<u64>> {
-        self.write(move |writer| writer.erase(&seqs, &*unwanted)).await
+        let touches = Touches::events(seqs.clone()).down_to(Depth::Batches);
+        self.write(touches, move |records| rules::erase(records, &seqs, &*unwanted)).await
     }
 
     /// Replaces these events' unwanted reasons and error texts.
     pub async fn redact(&self, seqs: Vec<Seq>, unwanted: Unwanted) -> Result<()> {
-        let redact = move |writer: &mut super::Writer| {
-            seqs.iter().try_for_each(|&seq| writer.redact(seq, &*unwanted).map(drop))
-        };
-        self.write(redact).await
+        let redact = move |event: &mut Event| _ = event.redact(|text| unwanted(text.as_bytes()));
+        self.write(Touches::events(seqs.clone()), move |records| records.edit_each(&seqs, redact))
+            .await
     }
 
     /// Leaves of a batch only its stored events' own parts. `holder` is one of those events.
     pub async fn cut_request(&self, id: u64, holder: Seq, unwanted: Unwanted) -> Result<()> {
-        self.write(move |writer| writer.cut_request(id, holder, &*unwanted)).await
+        let touches = Touches::events(vec![holder]).down_to(Depth::Bodies);
+        self.write(touches, move |records| rules::cut_request(records, id, holder, &*unwanted))
+            .await
     }
 
     /// Adds the events whose keys are new, as they are, and returns how many.
     pub async fn import(&self, bundle: Bundle) -> Result<u64> {
-        self.write(|writer| writer.import(bundle)).await
+        either!(self, it => it.import(bundle).await)
     }
 
     /// Takes a check a page further. False once there is no more to check.
-    pub async fn check(&self, mut check: Check) -> Result<(Check, bool)> {
-        self.read(|reader| check.step(reader).map(|more| (check, more))).await
+    pub async fn check(&self, check: Check) -> Result<(Check, bool)> {
+        either!(self, it => it.check(check).await)
     }
 
     /// Begins a copy, whose calls block. The caller sees to it that there is only one.
-    pub fn copy(&self) -> Copying {
-        Copying::begin(self.store.clone())
+    pub fn copy(&self) -> Result<Copying> {
+        match &self.backend {
+            Backend::Local(local) => Ok(local.copy()),
+            Backend::Shared(_) => Err(InboxError::NoFile),
+        }
+    }
+
+    /// Has Postgres free the room of what has been removed. False with a file, which takes a copy.
+    pub async fn vacuum(&self) -> Result<bool> {
+        match &self.backend {
+            Backend::Local(_) => Ok(false),
+            Backend::Shared(shared) => shared.vacuum().await.map(|()| true),
+        }
     }
 }

@@ -5,16 +5,14 @@
 
 mod sieve;
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::time::Duration;
-
-use tokio::sync::Notify;
 
 pub use sieve::{Sieve, Verdict};
 
 use crate::config::{Config, LiveConfig};
 use crate::event::{Meter, Moment, Name, Seq};
-use crate::inbox::{self, Inbox, Replay, ReplayState};
+use crate::inbox::{self, Feeding, Inbox, Replay, ReplayState};
 
 /// How many events are due at once: enough to keep every lane busy between two rounds.
 const WINDOW: usize = 4_096;
@@ -25,7 +23,6 @@ const WHEN_STALLED: Duration = Duration::from_millis(500);
 pub struct Replayer {
     config: LiveConfig,
     inbox: Inbox,
-    started: Notify,
 }
 
 /// What is known of a running replay beyond its record. A restart finds it again.
@@ -42,7 +39,7 @@ struct Feed {
 
 impl Replayer {
     pub fn new(config: LiveConfig, inbox: Inbox) -> Self {
-        Self { config, inbox, started: Notify::new() }
+        Self { config, inbox }
     }
 
     pub async fn start(&self, replays: Vec<Replay>) -> inbox::Result<Vec<Replay>> {
@@ -50,13 +47,12 @@ impl Replayer {
         for Replay { id, handler, total, .. } in &replays {
             tracing::info!(replay = id, handler = &**handler, events = total, "a replay has begun");
         }
-        self.started.notify_one();
         Ok(replays)
     }
 
     /// Runs as long as the engine does.
     pub async fn run(&self) {
-        let mut feeds = HashMap::new();
+        let (mut feeds, mut changes) = (HashMap::new(), self.inbox.changes());
         loop {
             let pause = self.round(&mut feeds).await.unwrap_or_else(|error| {
                 tracing::debug!(%error, "replays wait for the inbox");
@@ -64,7 +60,7 @@ impl Replayer {
                 Some(WHEN_STALLED)
             });
             tokio::select! {
-                () = self.started.notified() => {}
+                _ = changes.changed() => {}
                 () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
             }
         }
@@ -127,10 +123,11 @@ impl Replayer {
         let next = feed.chosen.front().copied().unwrap_or(feed.next);
         let stalled = now.since(feed.progress.0) > WHEN_STALLED;
         let ending = next >= replay.ahead.end && replay.due.is_empty();
-        let overtaken = stalled && self.inbox.is_overtaken(replay).await?;
-        if !due.is_empty() || ending || overtaken || next > replay.ahead.start {
-            let fed = self.inbox.feed_replay(replay, due, next).await?;
-            if let Some(Replay { id, handler, ran, failed, state: ReplayState::Finished, .. }) = fed
+        let overtaken = if stalled { self.inbox.overtaken(replay).await? } else { BTreeSet::new() };
+        if !due.is_empty() || ending || !overtaken.is_empty() || next > replay.ahead.start {
+            let stored = self.inbox.feed_replay(replay, Feeding { due, next, overtaken }).await?;
+            if let Some(Replay { id, handler, ran, failed, state: ReplayState::Finished, .. }) =
+                stored
             {
                 tracing::info!(
                     replay = id,

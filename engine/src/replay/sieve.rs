@@ -44,9 +44,8 @@ impl<'a> Sieve<'a> {
         inbox: &Inbox,
         range: Range<Seq>,
     ) -> inbox::Result<(Vec<(Seq, Verdict)>, Seq)> {
-        let events = inbox.events_in(range.clone()).await?;
-        let next = events.last().map_or(range.end, |(last, _)| last + 1);
-        Ok((self.judge(inbox, &events).await?, next))
+        let excerpt = inbox.excerpt(range.clone(), |_, _| false).await?;
+        Ok((self.judge(inbox, &excerpt.events).await?, excerpt.next.unwrap_or(range.end)))
     }
 
     /// Leaves out those that are none of the replay's business.

@@ -27,7 +27,7 @@ impl Flight {
     pub fn batch(&self, inbox: &Inbox, record: &HandlerRecord, line: &Line, now: Moment) -> Batch {
         let Deployed { config, program } = &*self.deployed;
         let database = config.database.as_ref().map_or("", |database| &database.name);
-        let id = lane_id(inbox, &config.name, database, self.lane);
+        let id = lane_id(inbox, &config.name, database, self.lease.lane().unwrap_or(self.lane));
         let interrupted =
             matches!(&self.jobs[0].delivery.state, State::Pending(it) if it.interruptions > 0);
         Batch {

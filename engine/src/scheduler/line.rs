@@ -47,6 +47,7 @@ struct Running {
 }
 
 #[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they vary apart")]
 pub struct Line {
     /// When the inbox may next have something for it.
     due: Option<Moment>,
@@ -120,6 +121,7 @@ impl Line {
             replay: self.running().count() < (limits.concurrency - 1).max(1),
             timers_first: self.timers_first,
             strict_order: limits.strict_order,
+            rate: limits.rate,
         }
     }
 
@@ -156,7 +158,7 @@ impl Line {
         }
         match trouble {
             Some(Trouble::TargetDown(down)) => {
-                self.target.failed(down, began, now, fastrand::f64())
+                self.target.failed(down, began, now, fastrand::f64());
             }
             None => self.target.answered(began),
             Some(_) => {}

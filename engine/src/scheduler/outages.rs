@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use crate::event::{Moment, Name};
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub enum Reach {
     #[default]
     Unchecked,
@@ -55,7 +55,7 @@ impl Outages {
         let database = &**name;
         match self.databases.lock().entry(name.clone()).or_default().update(state) {
             Some(Ok(())) => {
-                tracing::info!(database, "the database is back, and its handlers resume")
+                tracing::info!(database, "the database is back, and its handlers resume");
             }
             Some(Err(reason)) => {
                 tracing::warn!(

@@ -23,7 +23,8 @@ const HEADROOM: u64 = 32 << 20;
 pub struct Compacted {
     pub file_bytes_before: u64,
     pub file_bytes: u64,
-    pub live_bytes: u64,
+    /// Postgres does not tell.
+    pub live_bytes: Option<u64>,
 }
 
 impl Upkeep {
@@ -54,16 +55,21 @@ impl Upkeep {
 
     pub(super) async fn require_room(&self) -> anyhow::Result<()> {
         let summary = self.inbox.summary().await?;
-        let needed = room_for_copy(summary.live_bytes, summary.file_bytes) + HEADROOM;
+        // Only a file is copied.
+        let Some(live_bytes) = summary.live_bytes else { return Ok(()) };
+        let needed = room_for_copy(live_bytes, summary.file_bytes) + HEADROOM;
         self.config.load().space()?.require(needed, "a new copy of the inbox")
     }
 
-    /// Replaces the file with one that has only ever held the live rows.
+    /// Replaces the file with one that has only ever held the live rows. Postgres only vacuums.
     pub(super) async fn rewrite(&self, turn: &Turn, watcher: &Watcher) -> anyhow::Result<()> {
+        if self.inbox.vacuum().await? {
+            return Ok(());
+        }
         let (inbox, config) = (self.inbox.clone(), self.config.clone());
         let (turn, watcher) = (turn.clone(), watcher.clone());
         blocking(move || {
-            let (_turn, mut copy) = (turn, inbox.copy());
+            let (_turn, mut copy) = (turn, inbox.copy()?);
             let draft = copy.draft()?;
             loop {
                 let step = copy.step()?;
@@ -83,7 +89,7 @@ impl Upkeep {
         let turn = self.turn(&Watcher::default()).await?;
         let (inbox, runtime) = (self.inbox.clone(), Handle::current());
         blocking(move || {
-            let (_turn, mut copy) = (turn, inbox.copy());
+            let (_turn, mut copy) = (turn, inbox.copy()?);
             loop {
                 let step = copy.step()?;
                 let is_last = step.is_last;

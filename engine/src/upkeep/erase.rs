@@ -60,6 +60,8 @@ pub struct Erased {
     pub batches: u64,
     /// Other events, whose error text quotes it and is replaced.
     pub error_texts: u64,
+    /// The inbox is in Postgres, which has deleted the rows but may still have their bytes.
+    pub left_to_postgres: bool,
     /// In a dry run, the first hundred events.
     pub listed: Vec<Listed>,
 }
@@ -124,7 +126,11 @@ impl Upkeep {
         self.require_room().await.context("nothing was erased")?;
         self.finish_removing(watcher).await?;
         let mut found = self.find(&target, watcher).await?;
-        let report = Erased { listed: Vec::new(), ..std::mem::take(&mut found.report) };
+        let report = Erased {
+            listed: Vec::new(),
+            left_to_postgres: self.inbox.is_shared(),
+            ..std::mem::take(&mut found.report)
+        };
 
         let watcher = &watcher.to_the_end();
         // Even if nothing matches, freed pages may hold what retention has removed.

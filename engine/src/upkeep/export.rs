@@ -24,7 +24,7 @@ impl Upkeep {
         &self,
         source: Option<Arc<str>>,
     ) -> anyhow::Result<impl Stream<Item = anyhow::Result<Bytes>> + use<>> {
-        let (inbox, end) = (self.inbox.clone(), self.inbox.span().await?.end);
+        let (inbox, end) = (self.inbox.clone(), self.inbox.next_seq().await?);
         let start = (Exporter { source, ..Exporter::default() }, Some(0));
         Ok(stream::try_unfold(start, move |(mut exporter, next)| {
             let (inbox, source) = (inbox.clone(), exporter.source.clone());

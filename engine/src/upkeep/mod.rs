@@ -62,7 +62,9 @@ impl Upkeep {
         while more {
             (check, more) = self.inbox.check(check).await.map_err(|error| match error {
                 // redb trusts its pages, and may panic on a damaged one.
-                InboxError::Closed if self.inbox.is_open() => InboxError::Damaged("table"),
+                InboxError::Closed if self.inbox.problem().is_none() => {
+                    InboxError::Damaged("table")
+                }
                 error => error,
             })?;
             watcher.report("checking", check.done, check.total)?;

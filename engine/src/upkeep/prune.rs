@@ -131,7 +131,7 @@ impl Pruner {
     /// Plans for new events without reading them, and returns how many there are.
     async fn note_arrivals(&mut self) -> Result<usize> {
         let seen_at = Moment::now();
-        let (from, end) = (self.end, self.inbox.span().await?.end);
+        let (from, end) = (self.end, self.inbox.next_seq().await?);
         let soonest = self.end_seen_at + self.policy.shortest().min(LONGEST_UNREAD);
         for block in (from / BLOCK..end.div_ceil(BLOCK)).filter(|_| from < end) {
             self.look_by(block * BLOCK, soonest);

@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::event::{Moment, Name};
+pub use crate::nodes::NodeStatus;
+use crate::sweep;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Status {
@@ -21,8 +23,8 @@ pub struct Status {
     pub disk_reserve_bytes: Option<u64>,
     /// What the inbox takes on disk.
     pub file_bytes: u64,
-    /// What its records hold.
-    pub live_bytes: u64,
+    /// What its records hold. Postgres does not tell.
+    pub live_bytes: Option<u64>,
     /// Every event since then has a record.
     pub records_since: Option<Moment>,
     /// When the oldest pending event arrived.
@@ -34,6 +36,10 @@ pub struct Status {
     pub databases: Vec<DatabaseStatus>,
     pub sources: Vec<SourceStatus>,
     pub handlers: Vec<HandlerStatus>,
+    /// Of the sources that are swept.
+    pub sweeps: Vec<sweep::Status>,
+    /// Empty unless the inbox is in Postgres.
+    pub nodes: Vec<NodeStatus>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -80,7 +80,9 @@ impl Admin {
         let mut known = api::Answer {
             answer: Fate::NoRecord,
             summary: String::new(),
-            refusals: self.rejections.claiming(&id).seen_with(access),
+            refusals: self
+                .with_others(self.rejections.claiming(&id), |it| it.ids.contains(&id))
+                .seen_with(access),
             records_since: self.inbox.summary().await?.oldest,
             not_listening: self.listening().await.gaps.clone(),
             id,

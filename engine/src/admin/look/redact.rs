@@ -48,6 +48,12 @@ impl Redact for Status {
         for database in &mut self.databases {
             database.reason.redact();
         }
+        for sweep in self.sweeps.iter_mut().filter_map(|sweep| sweep.last.as_mut()) {
+            sweep.problem.redact();
+        }
+        for node in &mut self.nodes {
+            node.config.redact();
+        }
         // A weak secret could be guessed from its hash.
         for secret in self.sources.iter_mut().flat_map(|source| &mut source.secrets) {
             secret.fingerprint.redact();

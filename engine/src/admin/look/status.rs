@@ -29,12 +29,13 @@ pub async fn pulse(admin: Data<Admin>, query: Query<PulseQuery>) -> Json<api::Pu
 #[utoipa::path(responses((status = OK, body = Vec<api::Rejection>)))]
 #[get("/rejections")]
 pub async fn rejections(admin: Data<Admin>, access: Access) -> Json<Vec<api::Rejection>> {
-    Json(admin.rejections.latest().seen_with(access))
+    Json(admin.with_others(admin.rejections.latest(), |_| true).seen_with(access))
 }
 
 impl Admin {
     pub(crate) async fn status(&self) -> Result<api::Status> {
         let (config, mut summary) = (self.config.load_full(), self.inbox.summary().await?);
+        let nodes = self.nodes.refresh().await?;
         summary.handlers.retain(|name, backlog| {
             config.handlers.contains_key(name) || backlog.record.pending + backlog.record.dead > 0
         });
@@ -52,7 +53,7 @@ impl Admin {
             pending: handlers.iter().map(|handler| handler.pending).sum(),
             dead: handlers.iter().map(|handler| handler.dead).sum(),
             quarantined: summary.quarantined,
-            intake_problem: self.intake_problem().map(str::to_owned),
+            intake_problem: self.intake_problem(),
             disk_free_bytes: space.map(|space| space.free),
             disk_reserve_bytes: space.map(|space| space.reserve),
             file_bytes: summary.file_bytes,
@@ -65,11 +66,13 @@ impl Admin {
             databases: config.databases.keys().map(|name| self.database_status(name)).collect(),
             sources: config.sources.values().map(|source| source_status(source)).collect(),
             handlers,
+            nodes,
+            sweeps: self.sweeper.statuses().await?,
         })
     }
 
     fn database_status(&self, name: &Name) -> api::DatabaseStatus {
-        let (up, down_since, reason) = match self.outages.of(name) {
+        let (up, down_since, reason) = match self.reach(name) {
             Reach::Unchecked => (false, None, None),
             Reach::Up => (true, None, None),
             Reach::Down { since, reason } => (false, Some(since), Some(reason)),
@@ -96,7 +99,7 @@ impl Admin {
             dead: record.dead,
             oldest_pending: oldest,
             waiting_for: holdups.chain(blockers.iter().map(|blocker| migration(blocker))).collect(),
-            refused: self.deployments.refusal(&name),
+            refused: self.refusal(&name),
             name,
         }
     }
@@ -110,10 +113,11 @@ impl Admin {
             handler.database.as_ref().map(|database| self.database_status(&database.name));
         let holdups = [
             paused.then(|| format!("`hookmoor resume {name}`, since it is paused")),
+            (!self.has_worker()).then(|| "a node that processes".to_owned()),
             (!self.deployments.live().contains_key(name))
                 .then(|| "its module to compile".to_owned()),
             database.and_then(|it| Some(format!("the database `{}`: {}", it.name, it.reason?))),
-            self.outages.of_target(name).map(|reason| format!("its target: {reason}")),
+            self.target_problem(name).map(|reason| format!("its target: {reason}")),
         ];
         holdups.into_iter().flatten().collect()
     }

@@ -51,6 +51,7 @@ pub async fn run(args: Bench, output: Output) -> anyhow::Result<()> {
         measure(&args, &payload, address, &endpoint, &database).await?
     } else {
         scratch::within(async |scratch| {
+            scratch.shared_inbox = args.shared_inbox;
             let (client, source) = scratch.start(&module(&args.module)?).await?;
             let figures = measure(
                 &args,

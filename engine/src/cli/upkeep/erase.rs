@@ -12,6 +12,9 @@ use crate::upkeep::{Erased, Target};
 const IF_BEGUN: &str =
     "if it had begun to erase, the engine finishes that unaided; run this again to be sure";
 
+const LEFT_TO_POSTGRES: &str = "no query finds it now, but its bytes stay in the tables' files until `VACUUM FULL` \
+    or pg_repack rewrites the schema hookmoor_inbox, and in Postgres's WAL, replicas and backups until those expire";
+
 pub async fn run(client: &Client, target: Target, output: Output) -> anyhow::Result<()> {
     let erase = async |target: &Target| {
         follow::<Erased>(client, client.request(Method::POST, "erase").json(target), output).await
@@ -61,5 +64,9 @@ fn announce(erased: &Erased, output: Output) -> anyhow::Result<()> {
     } else if parts.len() == 1 && erased.events == 0 {
         parts.push("nothing matches, so check the spelling and the letter case".into());
     }
-    output.say(erased, parts.join("; "))
+    output.say(erased, parts.join("; "))?;
+    if erased.left_to_postgres {
+        output.note(LEFT_TO_POSTGRES)?;
+    }
+    Ok(())
 }

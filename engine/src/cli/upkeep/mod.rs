@@ -89,12 +89,16 @@ pub async fn run(command: Command, config: &Path, output: Output) -> anyhow::Res
 
 async fn compact(client: &Client, output: Output) -> anyhow::Result<()> {
     let done: Compacted = follow(client, client.request(Method::POST, "compact"), output).await?;
-    let [before, after, live] =
-        [done.file_bytes_before, done.file_bytes, done.live_bytes].map(ByteSize);
-    output.say(
-        &done,
-        format!("the inbox took {before} and now takes {after}, of which {live} is live"),
-    )
+    let [before, after] = [done.file_bytes_before, done.file_bytes].map(ByteSize);
+    let line = match done.live_bytes.map(ByteSize) {
+        Some(live) => {
+            format!("the inbox took {before} and now takes {after}, of which {live} is live")
+        }
+        None => format!(
+            "vacuumed, so Postgres reuses the free room in the inbox's {after}; only `VACUUM FULL`, which stops intake, or pg_repack gives it back"
+        ),
+    };
+    output.say(&done, line)
 }
 
 fn verdict(findings: &Findings, output: Output) -> anyhow::Result<()> {

@@ -1,27 +1,20 @@
 //! Claiming a handler's next batch. It only reads, so it never waits for the writer.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::choice::{Choice, Chosen, choose, waits_for_key};
-use super::tables::hash;
-use super::{Reader, Store};
-use crate::event::{Job, Name, Request, Seq};
-use crate::inbox::lease::Leases;
-use crate::inbox::{Ask, Claim, InboxError, Result};
+use redb::ReadableTable;
+
+use super::leases::Leases;
+use super::{Reader, Store, tables};
+use crate::event::{Event, Name, Seq, State};
+use crate::inbox::choice::{Choice, Queues, Waiting, choose};
+use crate::inbox::encoding::decode;
+use crate::inbox::lease::{Leased, Tenure, jobs};
+use crate::inbox::queues::{Place, ordering_key};
+use crate::inbox::{Ask, Claim, InboxError, Lease, Replay, ReplayState, Result};
 
 impl Store {
-    pub fn waits_for_key(
-        &self,
-        leases: &Leases,
-        handler: &Name,
-        seq: Seq,
-        key: &str,
-        strict: bool,
-    ) -> Result<bool> {
-        let held = leases.held_by(handler);
-        self.read(|reader| waits_for_key(reader, handler, &held.lock(), (seq, hash(key)), strict))
-    }
-
     /// Beside the claim, the deliveries that should step out of later claims' way.
     pub fn claim(
         &self,
@@ -34,20 +27,29 @@ impl Store {
             return Err(InboxError::Closed);
         }
         self.with_database(|database| {
-            let (mut lease, (reader, choice, record)) = leases.take(handler.clone(), |held| {
-                let reader = Reader::new(database)?;
-                let record = reader.handler(handler)?;
-                let choice = if record.paused {
-                    Choice::default()
-                } else {
-                    choose(&reader, handler, held, ask)?
-                };
-                let leased = choice.chosen.iter().map(|it| (it.seq, it.key)).collect();
-                Ok::<_, InboxError>((leased, choice.replay, (reader, choice, record)))
-            })?;
-            let Choice { chosen, mut next_due, in_the_way, .. } = choice;
-            let jobs = load(&reader, chosen, ask.bytes)?;
-            if lease.truncate(jobs.len()) {
+            let held = leases.held_by(handler);
+            let mut held = held.lock();
+            let reader = Reader::new(database)?;
+            let record = reader.handler(handler)?;
+            let Choice { chosen, mut next_due, replay, in_the_way } = if record.paused {
+                Choice::default()
+            } else {
+                choose(&reader, handler, &held, ask)?
+            };
+            let taken: Vec<Leased> = chosen.iter().map(|it| (it.seq, it.key)).collect();
+            held.add(&taken, replay);
+            drop(held);
+
+            let mut lease = Lease {
+                handler: handler.clone(),
+                replay,
+                leased: taken,
+                tenure: Tenure::Local(leases.clone()),
+            };
+            let events = chosen.into_iter().map(|it| (it.seq, it.event));
+            let jobs = jobs(events, handler, replay, ask.bytes, |id| reader.request(id).map(Some))?;
+            if jobs.len() < lease.leased.len() {
+                leases.give_back(handler, &lease.leased.split_off(jobs.len()), None);
                 next_due = Some(ask.now);
             }
             Ok((Claim { lease, jobs, next_due, record }, in_the_way))
@@ -55,22 +57,37 @@ impl Store {
     }
 }
 
-/// As many of the events as fit in `budget`. Those of one request share it.
-fn load(reader: &Reader, chosen: Vec<Chosen>, budget: usize) -> Result<Vec<Job>> {
-    let (mut jobs, mut bytes) = (Vec::<Job>::with_capacity(chosen.len()), 0);
-    for Chosen { seq, event, delivery, .. } in chosen {
-        let request: Arc<Request> = match jobs.last() {
-            Some(last) if last.event.content.request == event.content.request => {
-                last.request.clone()
-            }
-            _ if bytes >= budget => break,
-            _ => {
-                let request = reader.request(event.content.request)?;
-                bytes += request.size();
-                Arc::new(request)
-            }
-        };
-        jobs.push(Job { seq, event, delivery, request });
+impl Queues for Reader {
+    type Event = Event;
+
+    fn places(&self, range: RangeInclusive<Place>) -> Result<impl Iterator<Item = Result<Place>>> {
+        Ok(self.queues.range(range)?.map(|entry| Ok(entry?.0.value())))
     }
-    Ok(jobs)
+
+    fn waiting(&self, handler: &str, seq: Seq) -> Result<Option<Waiting<Event>>> {
+        let event = self.event(seq)?;
+        let Some(State::Pending(pending)) = event.delivery(handler).map(|it| &it.state) else {
+            return Err(InboxError::Damaged("queue"));
+        };
+        Ok(Some(Waiting { seq, key: ordering_key(&event), alone: pending.alone, event }))
+    }
+
+    fn running_replay(&self, handler: &str) -> Result<Option<Replay>> {
+        for entry in self
+            .transaction
+            .open_table(tables::REPLAYS)?
+            .range((handler, 0)..=(handler, u32::MAX))?
+        {
+            let replay: Replay = decode("replay", entry?.1.value())?;
+            if replay.state == ReplayState::Running {
+                return Ok(Some(replay));
+            }
+        }
+        Ok(None)
+    }
+
+    fn replayed(&self, seq: Seq) -> Result<Option<Waiting<Event>>> {
+        let event = self.event_if_kept(seq)?.filter(|event| event.gone.is_none());
+        Ok(event.map(|event| Waiting { seq, key: ordering_key(&event), alone: false, event }))
+    }
 }

@@ -47,7 +47,7 @@ pub struct Copying {
 }
 
 impl Copying {
-    pub(in crate::inbox) fn begin(store: Arc<Store>) -> Self {
+    pub(super) fn begin(store: Arc<Store>) -> Self {
         *store.writing.lock() = Some(RefCell::default());
         Self { store, reach: vec![Reach::Nothing; ALL.len()], done: 0 }
     }

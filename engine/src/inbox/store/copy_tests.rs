@@ -6,6 +6,7 @@ use super::rows::Reach;
 use super::tables::ALL;
 use super::{Check, Copying, Reader, Store};
 use crate::event::{Event, Moment, Request, Seq, State};
+use crate::inbox::rules::{self, Records};
 use crate::inbox::{Arrival, Lifetimes};
 use crate::providers::JsonAt;
 
@@ -39,17 +40,17 @@ fn arrival(random: &mut fastrand::Rng) -> Arrival {
 }
 
 fn churn(store: &Store, random: &mut fastrand::Rng) {
-    let end = store.read(Reader::span).unwrap().end;
+    let end = store.read(Reader::head).unwrap().next_seq;
     let mut some = |count| -> Vec<Seq> { (0..count).map(|_| random.u64(..=end)).collect() };
     let (ended, pruned, erased) = (some(2), some(3), some(1));
     let written = store.write(|writer| {
-        writer.accept(arrival(random))?;
+        rules::accept(writer, arrival(random))?;
         let state = random.choice([State::Done(None), State::Dead]).unwrap();
-        writer.edit_each(&ended, |event| {
+        <dyn Records>::edit_each(writer, &ended, |event| {
             event.deliveries.iter_mut().for_each(|it| it.state = state.clone());
         })?;
-        writer.prune(&pruned, &Brief, Moment::default())?;
-        writer.erase(&erased[..usize::from(random.u8(..4) == 0)], |_| false)?;
+        rules::prune(writer, &pruned, &Brief, Moment::default())?;
+        rules::erase(writer, &erased[..usize::from(random.u8(..4) == 0)], |_| false)?;
         writer.set_note("cursor", end.to_string().as_bytes())
     });
     written.unwrap();
@@ -94,8 +95,8 @@ fn a_copy_ends_equal_to_its_original_and_both_stay_sound() {
     }
 
     // Once every event has gone, so has every request.
-    let all: Vec<Seq> = store.read(Reader::span).unwrap().collect();
-    store.write(|writer| writer.erase(&all, |_| false)).unwrap();
+    let all: Vec<Seq> = (0..store.read(Reader::head).unwrap().next_seq).collect();
+    store.write(|writer| rules::erase(writer, &all, |_| false)).unwrap();
     let left = store.read(|reader| {
         use redb::ReadableTableMetadata;
         Ok(reader.requests.len()? + reader.transaction.open_table(super::tables::SHARED)?.len()?)

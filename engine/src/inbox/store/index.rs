@@ -15,8 +15,10 @@ use redb::ReadableTable;
 use serde::de::DeserializeOwned;
 
 use super::journal::{Table, WriteTransaction};
-use super::tables::{self, decode, encode, hash};
+use super::tables;
 use crate::event::{Delivery, Event, Seq, State};
+use crate::inbox::encoding::{decode, decode_event, encode};
+use crate::inbox::queues::hash;
 use crate::inbox::{CauseId, Result};
 use block::{Keys, Outline};
 
@@ -121,7 +123,7 @@ impl<'t> Index<'t> {
         for entry in events.range(block::seqs(self.sealed))? {
             let (seq, bytes) = entry?;
             // Failing the commit would let one damaged record stop intake for good.
-            if let Ok(event) = tables::decode_event(bytes.value()) {
+            if let Ok(event) = decode_event(bytes.value()) {
                 change.add(seq.value(), &event);
             }
         }

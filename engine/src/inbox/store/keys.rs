@@ -5,13 +5,13 @@
 //! page. Nothing is at risk: the events are durable, and opening the store reads their keys again.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 
 use super::Reader;
 use super::journal::Table;
-use super::tables::{Head, Key, hash};
-use crate::event::{DedupKey, Event, Seq};
+use super::tables::Head;
+use crate::event::{Event, Seq};
 use crate::inbox::Result;
+use crate::inbox::keys::{Key, keys_of, keys_with_id};
 
 /// Keys kept in memory. More makes commits cheaper, and opening slower.
 const RESIDENT: usize = if cfg!(test) { 64 } else { 32_768 };
@@ -83,21 +83,4 @@ impl RecentKeys {
             self.keys.remove(key);
         }
     }
-}
-
-pub fn in_source(key: DedupKey, source: &str) -> Key {
-    (u128::from_be_bytes(key.0), hash(source))
-}
-
-/// The keys that an id has, in any source.
-pub fn keys_with_id(id: &str) -> RangeInclusive<Key> {
-    let id = u128::from_be_bytes(DedupKey::of_id(id).0);
-    (id, 0)..=(id, u64::MAX)
-}
-
-/// Its dedup keys, which usually find it by id too, and where they do not, a key that does.
-pub fn keys_of(seq: Seq, event: &Event) -> impl Iterator<Item = Key> {
-    let by_id = DedupKey::of_id(&event.id);
-    let by_id = (by_id != event.key).then(|| (u128::from_be_bytes(by_id.0), seq));
-    event.dedup_keys().map(|key| in_source(key, &event.source)).chain(by_id)
 }

@@ -8,6 +8,8 @@ use super::index::Index;
 use super::journal::WriteTransaction;
 use super::{Reader, tables};
 use crate::inbox::Result;
+use crate::inbox::encoding::encode;
+use crate::inbox::queues::{ordering_key, places};
 
 /// Events in one transaction, which holds its changes in memory.
 const STRIDE: usize = 100_000;
@@ -29,8 +31,8 @@ pub fn from_format_1(database: &Database) -> Result<()> {
                 let (seq, event) = found?;
                 index.note(seq, &event, &[])?;
                 holders.extend(event.contents().map(|content| (content.request, seq)));
-                let key = tables::ordering_key(&event);
-                for place in event.deliveries.iter().flat_map(|it| tables::places(seq, key, it)) {
+                let key = ordering_key(&event);
+                for place in event.deliveries.iter().flat_map(|it| places(seq, key, it)) {
                     queues.insert(place, ())?;
                 }
                 next_seq = seq + 1;
@@ -53,7 +55,7 @@ pub fn from_format_1(database: &Database) -> Result<()> {
     }
     for sharing in holders.chunk_by(|a, b| a.0 == b.0).filter(|sharing| sharing.len() > 1) {
         let seqs: Vec<_> = sharing.iter().map(|holder| holder.1).collect();
-        transaction.open_table(tables::SHARED)?.insert(sharing[0].0, &*tables::encode(&seqs))?;
+        transaction.open_table(tables::SHARED)?.insert(sharing[0].0, &*encode(&seqs))?;
     }
     head.live_bytes = transaction.stats()?.stored_bytes();
     tables::create(&transaction, &head)?;

@@ -1,30 +1,25 @@
 //! The inbox's redb file: opening it, and its transactions.
 
-mod accept;
-mod choice;
+mod actor;
 mod claim;
 mod copy;
 #[cfg(test)]
 mod copy_tests;
-mod deploys;
 mod draft;
+mod excerpt;
 mod index;
 mod journal;
 mod keys;
+mod leases;
+mod local;
 mod migrate;
-#[cfg(test)]
-mod order_tests;
 mod read;
-mod remove;
-mod replays;
-mod requests;
-mod requeue;
+mod records;
 mod rows;
 mod search;
 mod tables;
 #[cfg(test)]
 mod tests;
-mod transfer;
 mod verify;
 mod write;
 
@@ -41,10 +36,13 @@ pub use copy::{Copying, Step, room_for_copy};
 pub use draft::Draft;
 use journal::{Journal, WriteTransaction};
 use keys::RecentKeys;
-pub(super) use read::Reader;
+pub use leases::Leases;
+pub use local::Local;
+use read::Reader;
 use tables::FORMAT;
+pub(super) use verify::Stage;
 pub use verify::{Check, Findings};
-pub(super) use write::Writer;
+use write::Writer;
 
 use super::{InboxError, Result};
 use crate::{data_dir, faults};
@@ -54,7 +52,7 @@ const CACHE_BYTES: usize = 16 << 20;
 /// Changed keys that may wait for a copy. One that falls further behind is given up.
 const LONGEST_JOURNAL: usize = 2_000_000;
 
-pub(super) struct Store {
+struct Store {
     path: PathBuf,
     id: u64,
     /// Held through each commit, and taken before `database`. It has a journal while a copy runs.

@@ -1,18 +1,17 @@
 //! Questions put to one snapshot of the store. None reads more than a page of events.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use redb::{
     ReadOnlyTable, ReadTransaction, ReadableDatabase, ReadableTable, ReadableTableMetadata,
 };
-use serde::de::DeserializeOwned;
 
-use super::tables::{self, Head, Part, Place, Queue, decode};
+use super::tables::{self, Head, Part};
 use crate::event::{Event, Name, Request, Seq, State, Version};
-use crate::inbox::{Backlog, HandlerRecord, InboxError, Result, Summary};
-
-/// Some results, and where to go on from if there may be more.
-pub(super) type Page<T> = (Vec<T>, Option<Seq>);
+use crate::inbox::encoding::{decode, decode_event};
+use crate::inbox::queues::{Place, Queue};
+use crate::inbox::{Backlog, HandlerRecord, InboxError, PAGE, Replay, Result, Summary};
 
 pub struct Reader {
     pub(super) transaction: ReadTransaction,
@@ -51,7 +50,7 @@ impl Reader {
     ) -> Result<impl Iterator<Item = Result<(Seq, Event)>>> {
         Ok(self.events.range(from..)?.map(|entry| {
             let (seq, bytes) = entry?;
-            Ok((seq.value(), tables::decode_event(bytes.value())?))
+            Ok((seq.value(), decode_event(bytes.value())?))
         }))
     }
 
@@ -64,8 +63,7 @@ impl Reader {
 
     pub fn module(&self, version: Version) -> Result<Vec<u8>> {
         let modules = self.transaction.open_table(tables::MODULES)?;
-        let module = tables::blob(&modules, u64::from_be_bytes(version.0))?;
-        (Version::of(&module) == version).then_some(module).ok_or(InboxError::Damaged("module"))
+        tables::blob(&modules, u64::from_be_bytes(version.0))
     }
 
     pub(super) fn handler(&self, name: &str) -> Result<HandlerRecord> {
@@ -83,10 +81,23 @@ impl Reader {
         records.collect()
     }
 
-    pub fn note<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let notes = self.transaction.open_table(tables::NOTES)?;
-        let note = notes.get(name)?.map(|json| serde_json::from_slice(json.value()));
-        note.transpose().map_err(|_| InboxError::Damaged("note"))
+    pub fn note(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        Ok(self.transaction.open_table(tables::NOTES)?.get(name)?.map(|json| json.value().to_vec()))
+    }
+
+    pub fn replays(&self) -> Result<Vec<Replay>> {
+        replays(&self.transaction.open_table(tables::REPLAYS)?)
+    }
+
+    /// Those that are still stored.
+    pub fn events(&self, seqs: impl IntoIterator<Item = Seq>) -> Result<Vec<(Seq, Event)>> {
+        let found =
+            seqs.into_iter().map(|seq| Ok(self.event_if_kept(seq)?.map(|event| (seq, event))));
+        found.filter_map(Result::transpose).collect()
+    }
+
+    pub fn page_of(&self, places: RangeInclusive<Place>) -> Result<Vec<Seq>> {
+        self.queues.range(places)?.take(PAGE).map(|entry| Ok(entry?.0.value().3)).collect()
     }
 
     pub fn summary(&self, file_bytes: u64) -> Result<Summary> {
@@ -98,14 +109,12 @@ impl Reader {
             quarantined: head.quarantined,
             oldest: head.forgotten_until.or(first.map(|(_, event)| event.received_at)),
             file_bytes,
-            live_bytes: head.live_bytes,
+            live_bytes: Some(head.live_bytes),
             handlers: backlogs.collect::<Result<_>>()?,
         })
     }
 
-    fn backlog(&self, handler: &str, mut record: HandlerRecord) -> Result<Backlog> {
-        record.pending +=
-            self.running_replays(handler)?.map(|it| Ok(it?.left())).sum::<Result<u64>>()?;
+    fn backlog(&self, handler: &str, record: HandlerRecord) -> Result<Backlog> {
         let first = |queue| self.queued(queue, handler, 0..Seq::MAX)?.next().transpose();
         let oldest = first(Queue::Arrivals)?.into_iter().chain(first(Queue::Delayed)?).min();
         let oldest = oldest.map(|seq| self.event(seq)).transpose()?.map(|event| event.received_at);
@@ -130,4 +139,10 @@ impl Reader {
         let places = queue.place(owner, 0, seqs.start)..queue.place(owner, 0, seqs.end);
         Ok(self.queues.range(places)?.map(|entry| Ok(entry?.0.value().3)))
     }
+}
+
+pub(super) fn replays(
+    table: &impl ReadableTable<(&'static str, u32), &'static [u8]>,
+) -> Result<Vec<Replay>> {
+    table.iter()?.map(|entry| decode("replay", entry?.1.value())).collect()
 }

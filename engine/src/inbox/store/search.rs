@@ -6,11 +6,13 @@ use redb::ReadableTable;
 
 use super::index::Section;
 use super::index::sieve::{Sieve, dead_of};
-use super::keys::keys_with_id;
-use super::tables::{self, decode, hash};
+use super::tables;
 use super::{Reader, Store};
 use crate::event::{Event, Request, Seq};
-use crate::inbox::{CauseId, Filter, Group, PAGE, Result, Search, Stretch, Tally};
+use crate::inbox::encoding::decode;
+use crate::inbox::keys::keys_with_id;
+use crate::inbox::queues::hash;
+use crate::inbox::{CauseId, Filter, PAGE, Result, Search, Stretch, Tally};
 
 /// The bytes of bodies that one read of a search covers.
 const MOST_BYTES: usize = 8 << 20;
@@ -36,23 +38,7 @@ impl Reader {
         for entry in self.transaction.open_table(tables::KEYS)?.range(keys_with_id(id))? {
             seqs.insert(entry?.1.value());
         }
-        self.look_again(seqs, &Filter::default())
-    }
-
-    pub fn look_again(
-        &self,
-        seqs: impl IntoIterator<Item = Seq>,
-        filter: &Filter,
-    ) -> Result<Vec<(Seq, Event)>> {
-        let (mut found, mut bodies) = (Vec::new(), Bodies::default());
-        for seq in seqs {
-            if let Some(event) = self.event_if_kept(seq)?
-                && self.matches(filter, &event, &mut bodies)?
-            {
-                found.push((seq, event));
-            }
-        }
-        Ok(found)
+        self.events(seqs)
     }
 
     pub fn warm_index(&self) -> Result<()> {
@@ -61,15 +47,11 @@ impl Reader {
         Ok(index.range(blocks)?.try_for_each(|entry| entry.map(drop))?)
     }
 
-    pub fn search_end(&self) -> Result<Seq> {
-        Ok(self.head()?.next_seq)
-    }
-
     /// Takes a search a page further.
     pub(in crate::inbox) fn search(&self, search: &mut Search) -> Result<Stretch> {
         let sieve = Sieve::new(self, &search.filter)?;
         let (mut stretch, mut bodies, mut looked_at) = (Stretch::default(), Bodies::default(), 0);
-        search.before = search.before.min(self.search_end()?);
+        search.before = search.before.min(self.head()?.next_seq);
         'blocks: loop {
             let Some((candidates, start)) = sieve.next(search)? else {
                 search.before = 0;
@@ -118,32 +100,23 @@ impl Reader {
         let handler = filter.handler.as_deref().map(hash);
         let keys = Section::Causes.key(handler.unwrap_or(0), 0)
             ..=Section::Causes.key(handler.unwrap_or(u64::MAX), u64::MAX);
-        let mut tallies = Vec::new();
-        for entry in self.transaction.open_table(tables::INDEX)?.range(keys)? {
+        let (index, mut tallies) = (self.transaction.open_table(tables::INDEX)?, Vec::new());
+        for entry in index.range(keys)? {
             let (key, count) = entry?;
             let cause = CauseId(key.value().2);
-            if filter.cause.is_none_or(|wanted| wanted == cause) {
-                tallies.push(Tally { cause, count: decode("index", count.value())?, ends: None });
+            let mut seqs = dead_of(&index, cause, 0..Seq::MAX)?;
+            if filter.cause.is_none_or(|wanted| wanted == cause)
+                && let Some(oldest) = seqs.next().transpose()?
+            {
+                let newest = seqs.next_back().transpose()?.unwrap_or(oldest);
+                tallies.push(Tally {
+                    cause,
+                    count: decode("index", count.value())?,
+                    oldest,
+                    newest,
+                });
             }
         }
         Ok(tallies)
-    }
-
-    /// Leaves out any that has been retried since it was counted.
-    pub(in crate::inbox) fn groups(&self, tallies: Vec<Tally>) -> Result<Vec<Group>> {
-        let (index, mut groups) = (self.transaction.open_table(tables::INDEX)?, Vec::new());
-        for Tally { cause, count, ends } in tallies {
-            let (from, to) = ends.unwrap_or((0, Seq::MAX - 1));
-            let mut seqs = dead_of(&index, cause, from..to + 1)?;
-            let Some(oldest) = seqs.next().transpose()? else { continue };
-            let newest = seqs.next_back().transpose()?.unwrap_or(oldest);
-            groups.push(Group {
-                cause,
-                count,
-                oldest: self.event(oldest)?,
-                newest: self.event(newest)?,
-            });
-        }
-        Ok(groups)
     }
 }

@@ -1,16 +1,15 @@
 //! The layout of the file. Any change here, or to a stored type, is a new [`FORMAT`].
 
-use std::ops::RangeInclusive;
-
 use redb::{ReadTransaction, ReadableTable, TableDefinition};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::index::IndexKey;
 use super::journal::{Table, WriteTransaction};
 use super::rows::AnyTable;
-use crate::event::{Delivery, Event, Moment, Seq, State, Turn};
+use crate::event::{Event, Moment, Seq};
+use crate::inbox::encoding::{decode_event, decode_grown, encode};
+use crate::inbox::keys::Key;
+use crate::inbox::queues::{MOST_BLOCKERS, Place, Queue};
 use crate::inbox::{InboxError, Result};
 
 pub const FORMAT: u32 = 2;
@@ -41,12 +40,6 @@ pub type Part = (u64, u32);
 /// redb rounds a page up to a power of two, so a piece is a little under one.
 const PART_BYTES: usize = (64 << 10) - 64;
 
-/// A hash of an event's id or dedup key, and what tells apart the events that share it.
-pub type Key = (u128, u64);
-
-/// A place in a queue: its owner, which queue, a rank within that, and the event.
-pub type Place = (u64, u8, u64, Seq);
-
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Head {
     pub id: u64,
@@ -61,84 +54,13 @@ pub struct Head {
     pub forgotten_until: Option<Moment>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Queue {
-    /// Pending deliveries that have not run yet.
-    Arrivals = 0,
-    /// All other pending deliveries, to find the oldest.
-    Delayed = 1,
-    /// Ranked by when they are due.
-    Timers = 2,
-    /// Ranked by a hash of their blocker.
-    Blocked = 3,
-    Dead = 4,
-    /// Events, which no handler owns.
-    Quarantined = 5,
-    /// These three are ranked by a hash of the ordering key. The first wait for that key.
-    Behind = 6,
-    /// They were cut short before their first attempt, so they keep their place in the key's order.
-    Interrupted = 7,
-    /// They wait for a retry or a migration, and keep their place only under `strict_order`.
-    Retrying = 8,
-}
-
-impl Queue {
-    pub fn place(self, owner: &str, rank: u64, seq: Seq) -> Place {
-        (hash(owner), self as u8, rank, seq)
-    }
-
-    /// The owner's places in this queue, from a rank and event on.
-    pub fn from(self, owner: &str, rank: u64, seq: Seq) -> RangeInclusive<Place> {
-        self.place(owner, rank, seq)..=self.place(owner, u64::MAX, Seq::MAX)
-    }
-}
-
-/// Every queue that a delivery stands in. The queues hold nothing that the events do not imply.
-pub fn places(
-    seq: Seq,
-    key: Option<u64>,
-    delivery: &Delivery,
-) -> impl Iterator<Item = Place> + Clone + use<> {
-    let place = |queue: Queue, rank| Some(queue.place(&delivery.handler, rank, seq));
-    let places = match &delivery.state {
-        State::Done(_) | State::Skipped(_) | State::Dismissed => [None; 4],
-        State::Dead => [place(Queue::Dead, 0), None, None, None],
-        State::Pending(pending) if pending.turn == Turn::Arrival => {
-            [place(Queue::Arrivals, 0), None, None, None]
-        }
-        State::Pending(pending) => {
-            let untried = delivery.attempts.is_empty() && delivery.generation == 0;
-            let by_key = match pending.turn {
-                Turn::Behind => Queue::Behind,
-                _ if untried && pending.blocked_by.is_none() => Queue::Interrupted,
-                _ => Queue::Retrying,
-            };
-            let due = if let Turn::At(due) = pending.turn { Some(due) } else { None };
-            [
-                place(Queue::Delayed, 0),
-                due.and_then(|due| place(Queue::Timers, due.millis())),
-                pending.blocked_by.as_ref().and_then(|by| place(Queue::Blocked, hash(by))),
-                key.and_then(|key| place(by_key, key)),
-            ]
-        }
-    };
-    places.into_iter().flatten()
-}
-
-/// Two sources' keys may be alike, but a handler has one source.
-pub fn ordering_key(event: &Event) -> Option<u64> {
-    event.ordering_key.as_deref().map(hash)
-}
-
 /// The first event that each of a handler's blockers holds up.
 pub fn first_of_each_blocker(
     queues: &impl ReadableTable<Place, ()>,
     handler: &str,
 ) -> Result<Vec<Seq>> {
-    // A handler that builds table names from its events could have no end of them.
-    const MOST: usize = 64;
     let (mut firsts, mut next_rank) = (Vec::new(), Some(0));
-    while let Some(rank) = next_rank.filter(|_| firsts.len() < MOST) {
+    while let Some(rank) = next_rank.filter(|_| firsts.len() < MOST_BLOCKERS) {
         let Some(entry) = queues.range(Queue::Blocked.from(handler, rank, 0))?.next() else {
             break;
         };
@@ -147,10 +69,6 @@ pub fn first_of_each_blocker(
         next_rank = rank.checked_add(1);
     }
     Ok(firsts)
-}
-
-pub fn hash(name: &str) -> u64 {
-    xxh3_64(name.as_bytes())
 }
 
 pub fn create(transaction: &WriteTransaction, head: &Head) -> Result<()> {
@@ -181,23 +99,6 @@ pub fn event_if_kept(
     seq: Seq,
 ) -> Result<Option<Event>> {
     events.get(seq)?.map(|bytes| decode_event(bytes.value())).transpose()
-}
-
-pub fn decode_event(bytes: &[u8]) -> Result<Event> {
-    decode_grown("event", bytes)
-}
-
-/// An event or a head from format 1 ends before its last two fields, for which zeros say none.
-fn decode_grown<T: DeserializeOwned>(what: &'static str, bytes: &[u8]) -> Result<T> {
-    decode(what, bytes).or_else(|_| decode(what, &[bytes, &[0, 0]].concat()))
-}
-
-pub fn encode(record: &impl Serialize) -> Vec<u8> {
-    postcard::to_extend(record, Vec::with_capacity(256)).expect("stored types have known lengths")
-}
-
-pub fn decode<T: DeserializeOwned>(what: &'static str, bytes: &[u8]) -> Result<T> {
-    postcard::from_bytes(bytes).map_err(|_| InboxError::Damaged(what))
 }
 
 pub fn remove_blob(table: &mut Table<Part, &[u8]>, id: u64) -> Result<()> {

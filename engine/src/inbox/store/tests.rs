@@ -3,8 +3,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::event::{DedupKey, Event, Moment, PackedRequest, Pending, State, Turn};
-use crate::inbox::lease::Leases;
-use crate::inbox::{Admission, Arrival, Ask, Claim, Settled};
+use crate::inbox::{Admission, Arrival, Ask, Claim, Settled, rules};
 
 const ASK: Ask = Ask {
     now: Moment::from_millis(5_000),
@@ -14,6 +13,7 @@ const ASK: Ask = Ask {
     replay: true,
     timers_first: true,
     strict_order: false,
+    rate: None,
 };
 
 fn open(folder: &tempfile::TempDir) -> Result<Store> {
@@ -22,7 +22,7 @@ fn open(folder: &tempfile::TempDir) -> Result<Store> {
 
 fn accept(store: &Store, events: Vec<Event>) -> Vec<Admission> {
     let request = PackedRequest::new(std::iter::empty(), b"{}", b"");
-    store.write(|writer| writer.accept(Arrival { request, events })).unwrap()
+    store.write(|writer| rules::accept(writer, Arrival { request, events })).unwrap()
 }
 
 fn ids(claim: &Claim) -> Vec<&str> {
@@ -74,7 +74,7 @@ fn either_of_two_keys_makes_a_duplicate_and_the_id_still_finds_it() {
 #[test]
 fn a_claim_skips_what_is_leased_or_not_yet_due() {
     let folder = tempfile::tempdir().unwrap();
-    let (store, leases) = (open(&folder).unwrap(), Arc::new(Leases::default()));
+    let (store, leases) = (open(&folder).unwrap(), Arc::new(Leases::new(Arc::default())));
     accept(&store, ["a", "b", "c", "d", "e"].map(|id| Event::sample(id, &["h", "other"])).into());
     let claim = |ask| store.claim(&leases, &"h".into(), ask).unwrap().0;
 
@@ -90,7 +90,11 @@ fn a_claim_skips_what_is_leased_or_not_yet_due() {
         });
     store
         .write(|writer| {
-            writer.settle(&first.lease, Settled { deliveries: deliveries.collect(), mark: None })
+            rules::settle(
+                writer,
+                &first.lease,
+                Settled { deliveries: deliveries.collect(), mark: None },
+            )
         })
         .unwrap();
     drop((first, second));
@@ -109,7 +113,7 @@ fn a_failed_write_leaves_no_trace_of_its_events() {
         Arrival { request: PackedRequest(vec![1]), events: vec![Event::sample("a", &[])] };
     assert!(
         store
-            .write(|writer| writer.accept(arrival).and(Err::<(), _>(InboxError::NotWritten)))
+            .write(|writer| rules::accept(writer, arrival).and(Err::<(), _>(InboxError::NotWritten)))
             .is_err()
     );
     assert!(!store.is_open());

@@ -8,10 +8,12 @@ use std::path::Path;
 use redb::{ReadOnlyTable, ReadableDatabase, ReadableTable, ReadableTableMetadata};
 use serde::{Deserialize, Serialize};
 
-use super::keys::keys_of;
-use super::tables::{self, FORMAT, Key, Place, Queue};
+use super::tables::{self, FORMAT};
 use super::{CACHE_BYTES, Reader};
-use crate::event::{Event, Hold, Request, Seq};
+use crate::event::{Content, Event, Request, Seq, Version};
+use crate::inbox::encoding::decode_event;
+use crate::inbox::keys::{Key, keys_of};
+use crate::inbox::queues::{Place, Queue, places_of};
 use crate::inbox::{InboxError, PAGE, Result};
 
 const MOST_LISTED: usize = 100;
@@ -28,6 +30,28 @@ pub struct Findings {
 }
 
 impl Findings {
+    pub(in crate::inbox) const UNKEYED: &str = "a resend would not be seen as a duplicate";
+    pub(in crate::inbox) const UNQUEUED: &str = "it is missing from a queue";
+
+    pub(in crate::inbox) fn compare(
+        &mut self,
+        event: &Event,
+        content: &Content,
+        request: Option<&Request>,
+    ) {
+        match request.map(|request| request.checksum(&content.json)) {
+            None => self.blame(event, "its request is missing or cannot be read"),
+            Some(sum) if sum != content.checksum => {
+                self.blame(event, "its body is not the one that arrived");
+            }
+            Some(_) => {}
+        }
+    }
+
+    pub(in crate::inbox) fn blame(&mut self, event: &Event, what: &str) {
+        self.add(format!("{} of {}: {what}", event.id, event.source));
+    }
+
     pub fn add(&mut self, problem: String) {
         self.problems += 1;
         if self.listed.len() < MOST_LISTED {
@@ -38,7 +62,7 @@ impl Findings {
 
 /// Where a check goes on from.
 #[derive(Clone, Copy)]
-enum Stage {
+pub(in crate::inbox) enum Stage {
     Events(Seq),
     Keys(Bound<Key>),
     Queues(Bound<Place>),
@@ -46,7 +70,7 @@ enum Stage {
 }
 
 pub struct Check {
-    stage: Stage,
+    pub(in crate::inbox) stage: Stage,
     pub findings: Findings,
     /// Events and keys.
     pub done: u64,
@@ -106,12 +130,10 @@ impl Check {
             }
             self.done += 1;
             self.findings.events += 1;
-            let Ok(event) = tables::decode_event(record.value()) else {
+            let Ok(event) = decode_event(record.value()) else {
                 self.findings.add(format!("record {seq} cannot be read"));
                 continue;
             };
-            let mut add =
-                |what| self.findings.add(format!("{} of {}: {what}", event.id, event.source));
             for content in event.contents().filter(|_| event.gone.is_none()) {
                 let (_, request) = match &mut loaded {
                     Some(last) if last.0 == content.request => last,
@@ -122,22 +144,16 @@ impl Check {
                         loaded.insert((content.request, request))
                     }
                 };
-                match request.as_ref().map(|request| request.checksum(&content.json)) {
-                    None => add("its request is missing or cannot be read"),
-                    Some(sum) if sum != content.checksum => {
-                        add("its body is not the one that arrived");
-                    }
-                    Some(_) => {}
-                }
+                self.findings.compare(&event, content, request.as_ref());
             }
             for key in keys_of(seq, &event).filter(|_| seq < indexed_below) {
                 if keys.get(key)?.map(|holder| holder.value()) != Some(seq) {
-                    add("a resend would not be seen as a duplicate");
+                    self.findings.blame(&event, Findings::UNKEYED);
                 }
             }
-            for place in places_of(seq, &event).into_iter().filter(|_| has_all_queues) {
+            for place in places_of(seq, &event).filter(|_| has_all_queues) {
                 if reader.queues.get(place)?.is_none() {
-                    add("it is missing from a queue");
+                    self.findings.blame(&event, Findings::UNQUEUED);
                 }
             }
         }
@@ -167,7 +183,7 @@ impl Check {
         let mut next = Stage::Counts;
         for entry in reader.queues.range((after, Bound::Unbounded))?.take(PAGE) {
             let place @ (.., seq) = entry?.0.value();
-            if !reader.event(seq).is_ok_and(|event| places_of(seq, &event).contains(&place)) {
+            if !reader.event(seq).is_ok_and(|event| places_of(seq, &event).any(|it| it == place)) {
                 self.findings
                     .add(format!("a queue holds record {seq}, which does not belong there"));
             }
@@ -191,7 +207,7 @@ impl Check {
                 (record.dead, length(Queue::Dead, &name)?),
             );
             for deploy in &record.deploys {
-                if reader.module(deploy.version).is_err() {
+                if Version::of(&reader.module(deploy.version)?) != deploy.version {
                     self.findings.add(format!("version {} of {name} is damaged", deploy.version));
                 }
             }
@@ -201,15 +217,4 @@ impl Check {
         }
         Ok(())
     }
-}
-
-fn places_of(seq: Seq, event: &Event) -> Vec<Place> {
-    let quarantine = matches!(event.hold, Some(Hold::Quarantined(_)))
-        .then(|| Queue::Quarantined.place("", 0, seq));
-    event
-        .deliveries
-        .iter()
-        .flat_map(|it| tables::places(seq, tables::ordering_key(event), it))
-        .chain(quarantine)
-        .collect()
 }

@@ -1,4 +1,4 @@
-//! The changes that a commit can hold. Each keeps the queues and counts in step with the events.
+//! One commit's changes. It keeps the queues and counts in step with the events.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
@@ -9,10 +9,12 @@ use redb::ReadableTable;
 use super::index::Index;
 use super::journal::{Table, WriteTransaction};
 use super::keys::RecentKeys;
-use super::replays::replayable;
-use super::tables::{self, Head, Key, Part, Place, Queue, decode, encode, places};
-use crate::event::{Delivery, Event, Hold, Moment, Name, Seq, State, Turn};
-use crate::inbox::{HandlerRecord, Lease, PAGE, Result, Routing, Settled};
+use super::tables::{self, Head, Part};
+use crate::event::{Delivery, Event, Name, Seq, State};
+use crate::inbox::encoding::{decode, encode};
+use crate::inbox::keys::Key;
+use crate::inbox::queues::{Place, Queue, is_quarantined, ordering_key, places};
+use crate::inbox::{Deploy, HandlerRecord, Result};
 
 pub struct Writer<'t> {
     pub(super) transaction: &'t WriteTransaction<'t>,
@@ -20,14 +22,14 @@ pub struct Writer<'t> {
     pub(super) requests: Table<'t, Part, &'static [u8]>,
     pub(super) keys: Table<'t, Key, Seq>,
     queues: Table<'t, Place, ()>,
-    pub(super) handlers: Table<'t, &'static str, &'static [u8]>,
+    handlers: Table<'t, &'static str, &'static [u8]>,
     meta: Table<'t, &'static str, &'static [u8]>,
     pub(super) index: Index<'t>,
     pub(super) recent: &'t Mutex<RecentKeys>,
     pub(super) head: Head,
     pub(super) added: usize,
     /// Written back once, at the end.
-    pub(super) records: HashMap<Name, HandlerRecord>,
+    records: HashMap<Name, HandlerRecord>,
     woken: HashSet<Name>,
 }
 
@@ -67,90 +69,18 @@ impl<'t> Writer<'t> {
         Ok(indexed)
     }
 
-    pub fn settle(&mut self, lease: &Lease, settled: Settled) -> Result<()> {
-        if let Some(replay) = lease.replay {
-            self.count_replayed(&lease.handler, replay, &settled.deliveries)?;
+    pub fn record_deploy(&mut self, handler: &Name, deploy: Deploy, module: &[u8]) -> Result<()> {
+        let mut modules = self.transaction.open_table(tables::MODULES)?;
+        let id = |deploy: &Deploy| u64::from_be_bytes(deploy.version.0);
+        if modules.get((id(&deploy), 0))?.is_none() {
+            tables::put_blob(&mut modules, id(&deploy), module)?;
         }
-        for (seq, delivery) in settled.deliveries {
-            assert!(lease.covers(seq), "only a lease's holder may settle");
-            // Retention spares what is pending, which an event that is being replayed is not.
-            if lease.replay.is_some() && replayable(&self.events, seq)?.is_none() {
-                continue;
-            }
-            self.edit(seq, |event| {
-                if let Some(stored) = event.delivery_mut(&lease.handler) {
-                    *stored = delivery;
-                } else {
-                    event.deliveries.push(delivery);
-                    event.hold = None;
-                }
-            })?;
-        }
-        if let Some(mark) = settled.mark {
-            self.handler(&lease.handler)?.marks.insert(mark.lane, mark.serial);
+        if let Some(forgotten) = self.record(handler)?.add_deploy(deploy)
+            && !self.every_record()?.any(|record| record.has_version(forgotten.version))
+        {
+            tables::remove_blob(&mut modules, id(&forgotten))?;
         }
         Ok(())
-    }
-
-    /// Moves deliveries that are due, but wait for their ordering keys, out of claims' way.
-    pub fn put_behind(&mut self, handler: &str, seqs: &[Seq], now: Moment) -> Result<()> {
-        for &seq in seqs {
-            self.edit(seq, |event| {
-                if let Some(Delivery { state: State::Pending(pending), .. }) =
-                    event.delivery_mut(handler)
-                    && (pending.turn == Turn::Arrival
-                        || matches!(pending.turn, Turn::At(due) if due <= now))
-                {
-                    pending.turn = Turn::Behind;
-                }
-            })?;
-        }
-        Ok(())
-    }
-
-    /// Gives a turn to a page of the deliveries with this blocker, or else to one for each
-    /// blocker. Returns where the next page starts.
-    pub fn unblock(
-        &mut self,
-        handler: &str,
-        blocker: Option<&str>,
-        from: Seq,
-    ) -> Result<Option<Seq>> {
-        let seqs = match blocker.map(tables::hash) {
-            None => tables::first_of_each_blocker(&self.queues, handler)?,
-            Some(rank) => {
-                let range = Queue::Blocked.place(handler, rank, from)
-                    ..=Queue::Blocked.place(handler, rank, Seq::MAX);
-                let page = self.queues.range(range)?.take(PAGE);
-                page.map(|entry| Ok(entry?.0.value().3)).collect::<Result<_>>()?
-            }
-        };
-        let now = Moment::now();
-        for &seq in &seqs {
-            self.edit(seq, |event| {
-                for delivery in &mut event.deliveries {
-                    if let State::Pending(pending) = &mut delivery.state
-                        && *delivery.handler == *handler
-                        && pending.turn == Turn::Unblocked
-                    {
-                        pending.turn = Turn::At(now);
-                        // Only a probe keeps its blocker: its success is what frees the others.
-                        pending.blocked_by.take_if(|_| blocker.is_some());
-                    }
-                }
-            })?;
-        }
-        Ok(seqs.get(PAGE - 1).map(|last| last + 1))
-    }
-
-    pub fn release(&mut self, seq: Seq, routing: Routing) -> Result<bool> {
-        self.edit(seq, |event| {
-            let quarantined = is_quarantined(event);
-            if quarantined {
-                (event.deliveries, event.hold) = (routing.deliveries, routing.hold);
-            }
-            quarantined
-        })
     }
 
     pub fn set_note(&mut self, name: &str, json: &[u8]) -> Result<()> {
@@ -158,7 +88,7 @@ impl<'t> Writer<'t> {
         Ok(())
     }
 
-    pub fn handler(&mut self, name: &Name) -> Result<&mut HandlerRecord> {
+    pub(super) fn record(&mut self, name: &Name) -> Result<&mut HandlerRecord> {
         Ok(match self.records.entry(name.clone()) {
             Entry::Occupied(loaded) => loaded.into_mut(),
             Entry::Vacant(slot) => {
@@ -179,21 +109,12 @@ impl<'t> Writer<'t> {
         std::mem::take(&mut self.woken)
     }
 
-    /// Does nothing if retention has removed the event.
-    pub(super) fn edit<T: Default>(
-        &mut self,
-        seq: Seq,
-        change: impl FnOnce(&mut Event) -> T,
-    ) -> Result<T> {
-        let Some(mut event) = tables::event_if_kept(&self.events, seq)? else {
-            return Ok(T::default());
-        };
-        let (deliveries, quarantined) = (event.deliveries.clone(), is_quarantined(&event));
-        let key = tables::ordering_key(&event);
-        let result = change(&mut event);
-        event.keep_gone(&deliveries);
-        self.put(seq, &event, &deliveries, key, quarantined)?;
-        Ok(result)
+    fn every_record(&mut self) -> Result<impl Iterator<Item = &HandlerRecord>> {
+        let names = self.handlers.iter()?.map(|entry| Ok(Name::from(entry?.0.value())));
+        for name in names.collect::<Result<Vec<_>>>()? {
+            self.record(&name)?;
+        }
+        Ok(self.records.values())
     }
 
     pub(super) fn put(
@@ -206,7 +127,7 @@ impl<'t> Writer<'t> {
     ) -> Result<()> {
         self.events.insert(seq, &*encode(event))?;
         self.index.note(seq, event, before)?;
-        let key = tables::ordering_key(event);
+        let key = ordering_key(event);
         // Deliveries are only ever added, so the two lists line up.
         for (index, delivery) in event.deliveries.iter().enumerate() {
             match before.get(index) {
@@ -250,19 +171,15 @@ impl<'t> Writer<'t> {
         let add = |count: &mut u64| *count = count.saturating_add_signed(change);
         match &delivery.state {
             State::Pending(pending) => {
-                let record = self.handler(&delivery.handler)?;
+                let record = self.record(&delivery.handler)?;
                 add(&mut record.pending);
                 if pending.blocked_by.is_some() {
                     add(&mut record.blocked);
                 }
             }
-            State::Dead => add(&mut self.handler(&delivery.handler)?.dead),
+            State::Dead => add(&mut self.record(&delivery.handler)?.dead),
             State::Done(_) | State::Skipped(_) | State::Dismissed => {}
         }
         Ok(())
     }
-}
-
-fn is_quarantined(event: &Event) -> bool {
-    matches!(event.hold, Some(Hold::Quarantined(_)))
 }

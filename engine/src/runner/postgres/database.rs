@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use sqlx::postgres::{PgConnectOptions, PgRow};
+use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions, PgRow};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, PgConnection, Row};
 
 use super::{Connection, Fault, url};
@@ -55,7 +55,7 @@ impl Database {
     async fn connect_and_inspect(&self, purpose: &str) -> sqlx::Result<(PgConnection, bool)> {
         let name = format!("hookmoor {:08x} {purpose:.40}", fastrand::u32(..));
         if !self.pooled.load(Ordering::Relaxed) {
-            let mut raw = self.open(|options| options.application_name(&name)).await?;
+            let mut raw = self.open(|options| connect(options.application_name(&name))).await?;
             let sql =
                 "SELECT reset_val FROM pg_catalog.pg_settings WHERE name = 'application_name'";
             if sqlx::raw_sql(sql).fetch_one(&mut raw).await?.try_get::<&str, _>(0)? == name {
@@ -70,21 +70,33 @@ impl Database {
             raw.close().await?;
         }
         let raw = self
-            .open(|options| options.application_name(&name).statement_cache_capacity(0))
+            .open(|options| connect(options.application_name(&name).statement_cache_capacity(0)))
             .await?;
         Ok((raw, true))
     }
 
-    async fn open(
+    /// A connection for notifications. Once it is lost, it makes no other.
+    pub async fn listener(&self, purpose: &str) -> sqlx::Result<PgListener> {
+        let name = format!("hookmoor {purpose}");
+        let pool = PgPoolOptions::new().max_connections(1).acquire_timeout(CONNECT_WITHIN);
+        let pool = pool.idle_timeout(None).max_lifetime(None);
+        let pool =
+            self.open(|options| pool.clone().connect_with(options.application_name(&name))).await?;
+        let mut listener = PgListener::connect_with(&pool).await?;
+        listener.eager_reconnect(false);
+        Ok(listener)
+    }
+
+    async fn open<T, F: Future<Output = sqlx::Result<T>>>(
         &self,
-        adjust: impl Fn(PgConnectOptions) -> PgConnectOptions,
-    ) -> sqlx::Result<PgConnection> {
+        connect: impl Fn(PgConnectOptions) -> F,
+    ) -> sqlx::Result<T> {
         let mut first_error = None;
         for &mode in &self.route.modes {
-            let options = adjust(self.route.options.clone().ssl_mode(mode));
+            let options = self.route.options.clone().ssl_mode(mode);
             let connected = match &self.route.tunnel {
-                Some(tunnel) => tunnel.connect(options).await,
-                None => options.connect().await,
+                Some(tunnel) => tunnel.connect(options, &connect).await,
+                None => connect(options).await,
             };
             match connected {
                 Ok(raw) => return Ok(raw),
@@ -111,4 +123,8 @@ impl Database {
         };
         matches!(tokio::time::timeout(CONNECT_WITHIN, ask).await, Ok(Ok(true)))
     }
+}
+
+async fn connect(options: PgConnectOptions) -> sqlx::Result<PgConnection> {
+    options.connect().await
 }

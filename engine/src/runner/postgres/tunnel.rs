@@ -18,7 +18,6 @@ use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, Signatur
 use rustls_pki_types::pem::PemObject;
 use rustls_pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
-use sqlx::{ConnectOptions, PgConnection};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
 use tokio::net::{TcpStream, UnixListener};
 use tokio_rustls::TlsConnector;
@@ -40,7 +39,11 @@ pub struct Tunnel {
 }
 
 impl Tunnel {
-    pub async fn connect(&self, options: PgConnectOptions) -> sqlx::Result<PgConnection> {
+    pub async fn connect<T, F: Future<Output = sqlx::Result<T>>>(
+        &self,
+        options: PgConnectOptions,
+        connect: impl Fn(PgConnectOptions) -> F,
+    ) -> sqlx::Result<T> {
         let mut remote =
             self.handshake(options.get_host().trim_matches(['[', ']']), options.get_port()).await?;
         let folder =
@@ -53,7 +56,7 @@ impl Tunnel {
             tokio::spawn(async move { copy_bidirectional(&mut local, &mut remote).await });
             Ok(())
         };
-        tokio::try_join!(options.connect(), carry).map(|(connection, ())| connection)
+        tokio::try_join!(connect(options), carry).map(|(connection, ())| connection)
     }
 
     async fn handshake(&self, host: &str, port: u16) -> io::Result<TlsStream<TcpStream>> {

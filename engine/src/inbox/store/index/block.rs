@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Event, Moment, Seq};
-use crate::inbox::store::tables::hash;
+use crate::inbox::queues::hash;
 use crate::inbox::{Filter, Standing};
 
 /// The events under one bit of a mask. With this many, a block's [`Keys`] just fit a page.

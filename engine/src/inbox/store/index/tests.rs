@@ -1,6 +1,7 @@
 use wildmatch::WildMatch;
 
 use crate::event::{Attempt, Event, Moment, Outcome, PackedRequest, Seq, State, Version};
+use crate::inbox::rules::{self, Records};
 use crate::inbox::store::Store;
 use crate::inbox::{Arrival, CauseId, Filter, Search, Standing};
 
@@ -67,8 +68,8 @@ fn the_index_finds_exactly_what_reading_every_event_finds() {
         let events = (first..first + 50).map(|number| arrive(&mut random, number)).collect();
         let seqs: Vec<Seq> = (0..40).map(|_| random.u64(..first + 50)).collect();
         let written = store.write(|writer| {
-            writer.accept(Arrival { request: PackedRequest(vec![0]), events })?;
-            writer.edit_each(&seqs, |event| change(&mut random, event))
+            rules::accept(writer, Arrival { request: PackedRequest(vec![0]), events })?;
+            <dyn Records>::edit_each(writer, &seqs, |event| change(&mut random, event))
         });
         written.unwrap();
     }

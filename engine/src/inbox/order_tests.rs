@@ -1,22 +1,23 @@
-//! Claims against a model of the order that keys must keep.
+//! Both inboxes' claims, against a model of the order that keys must keep.
 
 use std::collections::{BTreeSet, HashSet};
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::Store;
+use super::{Arrival, Ask, Claim, Inbox, Settled};
+use crate::PrivatePostgres;
+use crate::data_dir::DataDir;
 use crate::event::{
     Attempt, Event, Job, Moment, Outcome, PackedRequest, Pending, Seq, State, Turn, Version,
 };
-use crate::inbox::lease::Leases;
-use crate::inbox::{Arrival, Ask, Claim, Settled};
+use crate::runner::Database;
+use crate::supervisor::Supervisor;
 
 const KEYS: [&str; 3] = ["a", "b", "c"];
 
 struct Model {
     random: fastrand::Rng,
-    store: Store,
-    leases: Arc<Leases>,
+    inbox: Inbox,
+    handler: &'static str,
     strict_order: bool,
     now: Moment,
     accepted: Seq,
@@ -26,23 +27,26 @@ struct Model {
 }
 
 impl Model {
-    fn accept(&mut self) {
+    async fn accept(&mut self) {
         let event = |_| {
             let key =
                 self.random.choice(KEYS).filter(|_| self.random.u8(..8) > 0).map(str::to_owned);
-            self.holding.extend(key.clone().map(|key| (key, self.accepted)));
             self.accepted += 1;
-            Event { ordering_key: key, ..Event::sample(&self.accepted.to_string(), &["h"]) }
+            self.holding.extend(key.clone().map(|key| (key, self.accepted)));
+            Event {
+                ordering_key: key,
+                ..Event::sample(&format!("{} {}", self.handler, self.accepted), &[self.handler])
+            }
         };
         let arrival = Arrival {
             request: PackedRequest::new(std::iter::empty(), b"{}", b""),
             events: (0..6).map(event).collect(),
         };
-        self.store.write(|writer| writer.accept(arrival)).unwrap();
+        self.inbox.accept(vec![arrival]).await.unwrap();
     }
 
     /// Returns how many are pending.
-    fn claim(&mut self) -> u64 {
+    async fn claim(&mut self) -> u64 {
         let ask = Ask {
             now: self.now,
             count: self.random.usize(1..6),
@@ -50,10 +54,9 @@ impl Model {
             loner: self.random.bool(),
             timers_first: self.random.bool(),
             strict_order: self.strict_order,
-            replay: false,
+            ..Ask::default()
         };
-        let (claim, in_the_way) = self.store.claim(&self.leases, &"h".into(), ask).unwrap();
-        self.store.write(|writer| writer.put_behind("h", &in_the_way, self.now)).unwrap();
+        let claim = self.inbox.claim(self.handler.into(), ask).await.unwrap();
 
         let busy: HashSet<_> = self
             .running
@@ -71,13 +74,13 @@ impl Model {
             );
             holding.remove(&(key, seq));
         }
-        let pending = claim.record.pending;
+        let pending = self.inbox.handlers().await.unwrap()[self.handler].pending;
         self.running.extend((!claim.jobs.is_empty()).then_some(claim));
         pending
     }
 
     /// Ends some of a batch, and gives the rest back. As the Runner does, it stops at a setback.
-    fn end_one(&mut self) {
+    async fn end_one(&mut self) {
         let Some(at) = self.random.choice(0..self.running.len()) else { return };
         let Claim { lease, jobs, .. } = self.running.swap_remove(at);
         let mut deliveries = Vec::new();
@@ -100,14 +103,12 @@ impl Model {
                 break;
             }
         }
-        self.store
-            .write(|writer| writer.settle(&lease, Settled { deliveries, mark: None }))
-            .unwrap();
+        self.inbox.settle(lease, Settled { deliveries, mark: None }).await.unwrap();
     }
 }
 
 fn place(job: &Job) -> Option<(String, Seq)> {
-    Some((job.event.ordering_key.clone()?, job.seq))
+    Some((job.event.ordering_key.clone()?, job.event.id.split_once(' ')?.1.parse().ok()?))
 }
 
 fn failure() -> Attempt {
@@ -121,30 +122,47 @@ fn failure() -> Attempt {
     }
 }
 
-#[test]
-fn no_key_overlaps_or_is_overtaken_and_every_delivery_gets_its_turn() {
-    for seed in 0..4 {
-        let folder = tempfile::tempdir().unwrap();
+/// No key overlaps or is overtaken, and every delivery gets its turn.
+async fn keeps_order(inbox: Inbox) {
+    for (seed, handler) in (0..).zip(["a", "b", "c", "d"]) {
+        inbox.set_paused(handler.into(), false).await.unwrap();
         let mut model = Model {
             random: fastrand::Rng::with_seed(seed),
-            store: Store::open(folder.path().join("inbox.redb")).unwrap(),
-            leases: Arc::default(),
+            inbox: inbox.clone(),
+            handler,
             strict_order: seed % 2 == 0,
             now: Moment::default(),
             accepted: 0,
             holding: BTreeSet::new(),
             running: Vec::new(),
         };
-        let drained = (0..3_000).any(|step| {
+        for step in 0.. {
+            assert!(step < 3_000, "seed {seed} never drains");
             model.now = model.now + Duration::from_millis(2);
             if step < 60 && step % 2 == 0 {
-                model.accept();
+                model.accept().await;
             }
             if model.random.bool() {
-                model.end_one();
+                model.end_one().await;
             }
-            model.claim() == 0 && step > 60
-        });
-        assert!(drained && model.holding.is_empty(), "seed {seed}");
+            if model.claim().await == 0 && step > 60 {
+                break;
+            }
+        }
+        assert!(model.holding.is_empty(), "seed {seed}");
     }
+}
+
+#[actix::test]
+async fn the_file_keeps_order() {
+    let folder = tempfile::tempdir().unwrap();
+    keeps_order(Inbox::in_file(&DataDir(folder.path().into()), &Supervisor::default()).unwrap())
+        .await;
+}
+
+#[actix::test]
+async fn postgres_keeps_order() {
+    let postgres = PrivatePostgres::temporary().unwrap();
+    let database = Database::new("inbox".into(), &postgres.url()).unwrap();
+    keeps_order(Inbox::in_postgres(database.into(), true, &Supervisor::default())).await;
 }

@@ -1,7 +1,7 @@
 //! What a later copy of an event does to the first.
 
-use super::Admission;
 use crate::event::{Clash, Content, DedupKey, Event};
+use crate::inbox::Admission;
 
 /// Differing copies, and keys, kept for one event. Whoever has captured a request can make any number.
 const MOST_KEPT: usize = 100;

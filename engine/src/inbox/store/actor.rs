@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use actix::{Actor, AsyncContext, Context, Handler, Message};
 
-use super::Result;
-use super::lease::Leases;
-use super::store::{Store, Writer};
+use super::{Store, Writer};
 use crate::faults;
+use crate::inbox::{Result, Signals};
 
 const REOPEN_EVERY: Duration = Duration::from_millis(250);
 
@@ -26,13 +25,13 @@ struct Commit;
 
 pub(super) struct InboxStore {
     store: Arc<Store>,
-    leases: Arc<Leases>,
+    signals: Arc<Signals>,
     queued: Vec<Change>,
 }
 
 impl InboxStore {
-    pub fn new(store: Arc<Store>, leases: Arc<Leases>) -> Self {
-        Self { store, leases, queued: Vec::new() }
+    pub fn new(store: Arc<Store>, signals: Arc<Signals>) -> Self {
+        Self { store, signals, queued: Vec::new() }
     }
 
     /// redb refuses all writes after one I/O error, until the file is opened again.
@@ -88,7 +87,7 @@ impl Handler<Commit> for InboxStore {
                 for reply in replies {
                     reply();
                 }
-                self.leases.wake(woken);
+                self.signals.wake(woken);
             }
             Err(error) => {
                 tracing::error!(%error, "a commit failed; senders get 503 until the inbox reopens");

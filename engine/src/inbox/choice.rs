@@ -4,42 +4,63 @@
 //! holds the key up. A batch runs in the order of arrival, so several of one key can share it.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
 
-use redb::ReadableTable;
-
-use super::Reader;
-use super::tables::{self, Queue};
-use crate::event::{Delivery, Event, Moment, Seq, State};
-use crate::inbox::lease::Held;
-use crate::inbox::{Ask, InboxError, Result};
+use super::lease::Held;
+use super::queues::{Place, Queue};
+use super::{Ask, Replay, Result};
+use crate::event::{Moment, Seq};
 
 /// How many loners to look past for deliveries that can share a batch.
 const MOST_LONERS_PASSED: usize = 4_096;
 /// Once this many wait for their keys, they move to [`Queue::Behind`], where a claim passes all those
 /// of one key in a step.
-const MOST_IN_THE_WAY: usize = if cfg!(test) { 8 } else { 1_024 };
+pub const MOST_IN_THE_WAY: usize = if cfg!(test) { 8 } else { 1_024 };
 /// A replay's batches are short, since live events may come to wait for their keys and rows.
 const MOST_REPLAYED: usize = 256;
 
-#[derive(Default)]
-pub struct Choice {
+/// One snapshot of an inbox's queues.
+pub trait Queues {
+    /// What comes with a delivery that is chosen.
+    type Event;
+
+    fn places(&self, range: RangeInclusive<Place>) -> Result<impl Iterator<Item = Result<Place>>>;
+    /// A delivery that stands in a queue. `None` leaves it for a later claim.
+    fn waiting(&self, handler: &str, seq: Seq) -> Result<Option<Waiting<Self::Event>>>;
+    fn running_replay(&self, handler: &str) -> Result<Option<Replay>>;
+    /// An event that a replay has made due. `None` if it can no longer run.
+    fn replayed(&self, seq: Seq) -> Result<Option<Waiting<Self::Event>>>;
+}
+
+pub struct Waiting<E> {
+    pub seq: Seq,
+    pub key: Option<u64>,
+    pub alone: bool,
+    pub event: E,
+}
+
+pub struct Choice<E> {
     /// In the order of arrival.
-    pub chosen: Vec<Chosen>,
+    pub chosen: Vec<Waiting<E>>,
     pub next_due: Option<Moment>,
     /// The replay that they all belong to.
     pub replay: Option<u32>,
     pub in_the_way: Vec<Seq>,
 }
 
-pub struct Chosen {
-    pub seq: Seq,
-    pub key: Option<u64>,
-    pub event: Event,
-    pub delivery: Delivery,
+impl<E> Default for Choice<E> {
+    fn default() -> Self {
+        Self { chosen: Vec::new(), next_due: None, replay: None, in_the_way: Vec::new() }
+    }
 }
 
-pub fn choose(reader: &Reader, handler: &str, held: &Held, ask: Ask) -> Result<Choice> {
-    let mut chooser = Chooser::new(reader, handler, held, ask)?;
+pub fn choose<Q: Queues>(
+    queues: &Q,
+    handler: &str,
+    held: &Held,
+    ask: Ask,
+) -> Result<Choice<Q::Event>> {
+    let mut chooser = Chooser::new(queues, handler, held, ask)?;
     // Timers leave half the batch to arrivals, so that mass retries do not hold up live events.
     let share = if ask.timers_first { ask.count.div_ceil(2) } else { ask.count / 2 };
     chooser.take_timers(share)?;
@@ -54,8 +75,8 @@ pub fn choose(reader: &Reader, handler: &str, held: &Held, ask: Ask) -> Result<C
     chooser.finish()
 }
 
-struct Chooser<'a> {
-    reader: &'a Reader,
+struct Chooser<'a, Q: Queues> {
+    queues: &'a Q,
     handler: &'a str,
     held: &'a Held,
     ask: Ask,
@@ -69,21 +90,21 @@ struct Chooser<'a> {
     earliest_passed: HashMap<u64, Seq>,
     loners_passed: usize,
     timers_left: bool,
-    choice: Choice,
+    choice: Choice<Q::Event>,
 }
 
-impl<'a> Chooser<'a> {
-    fn new(reader: &'a Reader, handler: &'a str, held: &'a Held, ask: Ask) -> Result<Self> {
+impl<'a, Q: Queues> Chooser<'a, Q> {
+    fn new(queues: &'a Q, handler: &'a str, held: &'a Held, ask: Ask) -> Result<Self> {
         let mut holders = Vec::new();
         let strictly = ask.strict_order.then_some(Queue::Retrying);
         for queue in [Queue::Behind, Queue::Interrupted].into_iter().chain(strictly) {
-            if reader.queues.range(queue.from(handler, 0, 0))?.next().is_some() {
+            if queues.places(queue.from(handler, 0, 0))?.next().is_some() {
                 holders.push(queue);
             }
         }
         let (seen, latest, earliest_passed, choice) = Default::default();
         Ok(Self {
-            reader,
+            queues,
             handler,
             held,
             ask,
@@ -99,8 +120,8 @@ impl<'a> Chooser<'a> {
 
     fn take_timers(&mut self, share: usize) -> Result<()> {
         self.timers_left = false;
-        for entry in self.reader.queues.range(Queue::Timers.from(self.handler, 0, 0))? {
-            let (_, _, due, seq) = entry?.0.value();
+        for entry in self.queues.places(Queue::Timers.from(self.handler, 0, 0))? {
+            let (_, _, due, seq) = entry?;
             let due = Moment::from_millis(due);
             if due > self.ask.now {
                 self.look_again(due);
@@ -124,25 +145,23 @@ impl<'a> Chooser<'a> {
     fn take_behind(&mut self) -> Result<()> {
         let mut from = self.holders.contains(&Queue::Behind).then_some((0, 0));
         while let Some((key, seq)) = from {
-            let mut places =
-                self.reader.queues.range(Queue::Behind.from(self.handler, key, seq))?;
+            let mut places = self.queues.places(Queue::Behind.from(self.handler, key, seq))?;
             let Some(entry) = places.next() else { break };
-            let (_, _, key, seq) = entry?.0.value();
+            let (_, _, key, seq) = entry?;
             if self.must_stop() {
                 break;
             }
-            let taken = self.is_free(seq) && self.may_run(key, seq)? && {
-                let pending = self.pending(seq)?;
-                self.offer(pending)?
-            };
+            let free = self.is_free(seq) && self.may_run(key, seq)?;
+            let waiting = if free { self.queues.waiting(self.handler, seq)? } else { None };
+            let taken = waiting.map_or(Ok(false), |waiting| self.offer(waiting))?;
             from = if taken { Some((key, seq + 1)) } else { key.checked_add(1).zip(Some(0)) };
         }
         Ok(())
     }
 
     fn take_arrivals(&mut self) -> Result<()> {
-        for seq in self.reader.queued(Queue::Arrivals, self.handler, 0..Seq::MAX)? {
-            let seq = seq?;
+        for entry in self.queues.places(Queue::Arrivals.from(self.handler, 0, 0))? {
+            let (.., seq) = entry?;
             if self.is_free(seq) {
                 if self.must_stop() {
                     break;
@@ -155,9 +174,7 @@ impl<'a> Chooser<'a> {
 
     /// A replay gets only the batches that nothing else wants.
     fn take_replayed(&mut self) -> Result<()> {
-        let Some(replay) = self.reader.running_replays(self.handler)?.next().transpose()? else {
-            return Ok(());
-        };
+        let Some(replay) = self.queues.running_replay(self.handler)? else { return Ok(()) };
         let wanted_by_others = !self.choice.chosen.is_empty();
         self.ask.count = self.ask.count.min(MOST_REPLAYED);
         for &seq in &replay.due {
@@ -168,35 +185,29 @@ impl<'a> Chooser<'a> {
                 self.look_again(self.ask.now);
                 break;
             }
-            let Some(event) = self.reader.replayable(seq)? else { continue };
-            let delivery =
-                Delivery::replayed(event.delivery(self.handler), &replay.handler, replay.id);
-            self.offer(Chosen { seq, key: tables::ordering_key(&event), event, delivery })?;
-            self.choice.replay = Some(replay.id);
+            if let Some(waiting) = self.queues.replayed(seq)?
+                && self.offer(waiting)?
+            {
+                self.choice.replay = Some(replay.id);
+            }
         }
         Ok(())
     }
 
     fn offer_queued(&mut self, seq: Seq) -> Result<()> {
-        let pending = self.pending(seq)?;
-        let keyed = pending.key.is_some();
-        if !self.offer(pending)? && keyed {
+        let Some(waiting) = self.queues.waiting(self.handler, seq)? else { return Ok(()) };
+        let keyed = waiting.key.is_some();
+        if !self.offer(waiting)? && keyed {
             self.choice.in_the_way.push(seq);
         }
         Ok(())
     }
 
-    fn pending(&self, seq: Seq) -> Result<Chosen> {
-        let event = self.reader.event(seq)?;
-        let delivery = event.delivery(self.handler).ok_or(InboxError::Damaged("queue"))?.clone();
-        Ok(Chosen { seq, key: tables::ordering_key(&event), event, delivery })
-    }
-
     /// Takes it if it can run now. Whatever keeps it from running wakes the handler when it ends.
-    fn offer(&mut self, it: Chosen) -> Result<bool> {
+    fn offer(&mut self, it: Waiting<Q::Event>) -> Result<bool> {
         self.seen.insert(it.seq);
         let mut taken = it.key.map_or(Ok(true), |key| self.may_run(key, it.seq))?;
-        if taken && matches!(&it.delivery.state, State::Pending(pending) if pending.alone) {
+        if taken && it.alone {
             taken = self.ask.loner && self.choice.chosen.is_empty();
             self.loners_passed += usize::from(!taken);
             if taken {
@@ -226,8 +237,12 @@ impl<'a> Chooser<'a> {
         // Nothing before the latest chosen is in the way, or it would not have been chosen.
         let from = self.latest.get(&key).map_or(0, |latest| latest + 1).min(seq);
         for queue in &self.holders {
-            let earlier = queue.place(self.handler, key, from)..queue.place(self.handler, key, seq);
-            if self.reader.queues.range(earlier)?.next().is_some() {
+            let mut places = self.queues.places(queue.from(self.handler, key, from))?;
+            if places
+                .next()
+                .transpose()?
+                .is_some_and(|first| first < queue.place(self.handler, key, seq))
+            {
                 return Ok(false);
             }
         }
@@ -255,7 +270,7 @@ impl<'a> Chooser<'a> {
         self.choice.next_due = Some(self.choice.next_due.map_or(at, |due| due.min(at)));
     }
 
-    fn finish(mut self) -> Result<Choice> {
+    fn finish(mut self) -> Result<Choice<Q::Event>> {
         if self.timers_left {
             self.look_again(self.ask.now);
         }
@@ -264,8 +279,12 @@ impl<'a> Chooser<'a> {
         }
         // Those that they wait for move too, or one whose run came to nothing would be overtaken.
         let last = self.choice.in_the_way.iter().copied().max().unwrap_or(0);
-        for seq in self.reader.queued(Queue::Arrivals, self.handler, 0..last)? {
-            let Chosen { seq, key, .. } = self.pending(seq?)?;
+        for entry in self.queues.places(Queue::Arrivals.from(self.handler, 0, 0))? {
+            let (.., seq) = entry?;
+            if seq >= last {
+                break;
+            }
+            let key = self.queues.waiting(self.handler, seq)?.and_then(|waiting| waiting.key);
             let first_passed = key.and_then(|key| self.earliest_passed.get(&key));
             self.choice.in_the_way.extend(first_passed.filter(|&&first| seq < first).map(|_| seq));
         }
@@ -276,12 +295,12 @@ impl<'a> Chooser<'a> {
 
 /// Whether an earlier delivery with its ordering key is running, or keeps a delivery waiting.
 pub fn waits_for_key(
-    reader: &Reader,
+    queues: &impl Queues,
     handler: &str,
     held: &Held,
     (seq, key): (Seq, u64),
     strict_order: bool,
 ) -> Result<bool> {
     let ask = Ask { strict_order, ..Ask::default() };
-    Ok(!held.has(seq) && !Chooser::new(reader, handler, held, ask)?.may_run(key, seq)?)
+    Ok(!held.has(seq) && !Chooser::new(queues, handler, held, ask)?.may_run(key, seq)?)
 }

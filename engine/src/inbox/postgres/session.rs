@@ -1,0 +1,162 @@
+//! Connections to the inbox's database, on which no call waits for ever.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::ArbiterHandle;
+use parking_lot::Mutex;
+use sqlx::postgres::{PgArguments, PgRow};
+use sqlx::{PgConnection, Postgres, SqlSafeStr};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+
+use crate::inbox::{InboxError, Result};
+use crate::runner::{Database, Fault};
+
+const PATIENCE: Duration = Duration::from_secs(8);
+
+/// A node that freezes in a transaction loses it well before its leases lapse.
+///
+/// The queues are empty when their statements are planned, and can hold millions a minute later, so
+/// plans must use the indexes whatever the statistics say.
+const SETTINGS: &str = "
+    SET search_path = hookmoor_inbox; SET default_transaction_isolation = 'read committed';
+    SET idle_in_transaction_session_timeout = '5s'; SET statement_timeout = 0; SET lock_timeout = '7s';
+    SET plan_cache_mode = force_generic_plan; SET jit = off; SET max_parallel_workers_per_gather = 0;
+    SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+
+pub type Query<'q> = sqlx::query::Query<'q, Postgres, PgArguments>;
+
+/// Whether a commit waits for the disk.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sync {
+    Wait,
+    /// For claims and outcomes, whose loss is harmless since the ledger decides.
+    Skip,
+}
+
+pub struct Pool {
+    pub database: Arc<Database>,
+    /// Its runtime outlives every caller's, and so it watches the sockets.
+    home: ArbiterHandle,
+    idle: Arc<Mutex<Vec<PgConnection>>>,
+    permits: Arc<Semaphore>,
+}
+
+impl Pool {
+    pub fn new(database: Arc<Database>, home: ArbiterHandle, size: usize) -> Self {
+        Self { database, home, idle: Arc::default(), permits: Arc::new(Semaphore::new(size)) }
+    }
+
+    pub async fn take(&self) -> Result<Session> {
+        let permit = self.permits.clone().acquire_owned().await.map_err(|_| InboxError::Closed)?;
+        let idle = self.idle.lock().pop();
+        let fresh = idle.is_none();
+        let raw = match idle {
+            Some(raw) => raw,
+            None => self.connect().await?,
+        };
+        let mut session = Session {
+            raw: Some(raw),
+            reusable: true,
+            in_transaction: false,
+            patience: PATIENCE,
+            idle: self.idle.clone(),
+            _permit: permit,
+        };
+        if fresh {
+            session.script(SETTINGS).await?;
+        }
+        Ok(session)
+    }
+
+    /// After an outage, any of them may lead to the old primary.
+    pub fn forget_idle(&self) {
+        self.idle.lock().clear();
+    }
+
+    async fn connect(&self) -> Result<PgConnection> {
+        let ((reply, answer), database) = (oneshot::channel(), self.database.clone());
+        self.home.spawn(async move { drop(reply.send(database.connect_raw("inbox").await)) });
+        match answer.await.map_err(|_| InboxError::Closed)? {
+            Ok((raw, false)) => Ok(raw),
+            Ok((_, true)) => Err(InboxError::Pooled),
+            Err(fault) => Err(InboxError::Away(fault.to_string())),
+        }
+    }
+}
+
+/// Dropped in a call or a transaction, it closes, and Postgres rolls back.
+pub struct Session {
+    raw: Option<PgConnection>,
+    reusable: bool,
+    in_transaction: bool,
+    pub patience: Duration,
+    idle: Arc<Mutex<Vec<PgConnection>>>,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Session {
+    pub async fn begin(&mut self, sync: Sync) -> Result<()> {
+        self.in_transaction = true;
+        let sql =
+            if sync == Sync::Skip { "BEGIN; SET LOCAL synchronous_commit = off" } else { "BEGIN" };
+        self.script(sql).await.map(drop)
+    }
+
+    pub async fn begin_snapshot(&mut self) -> Result<()> {
+        self.in_transaction = true;
+        self.script("BEGIN ISOLATION LEVEL REPEATABLE READ").await.map(drop)
+    }
+
+    pub async fn commit(&mut self) -> Result<()> {
+        self.script("COMMIT").await?;
+        self.in_transaction = false;
+        Ok(())
+    }
+
+    pub async fn script(&mut self, sql: impl SqlSafeStr) -> Result<Vec<PgRow>> {
+        let (raw, patience) = self.lend()?;
+        let rows = within(patience, sqlx::raw_sql(sql).fetch_all(raw)).await?;
+        self.reusable = true;
+        Ok(rows)
+    }
+
+    pub async fn fetch(&mut self, query: Query<'_>) -> Result<Vec<PgRow>> {
+        let (raw, patience) = self.lend()?;
+        let rows = within(patience, query.fetch_all(raw)).await?;
+        self.reusable = true;
+        Ok(rows)
+    }
+
+    /// After a call has failed there is no other, since a COMMIT would then pass for a success.
+    fn lend(&mut self) -> Result<(&mut PgConnection, Duration)> {
+        let sound = std::mem::take(&mut self.reusable);
+        Ok((self.raw.as_mut().filter(|_| sound).ok_or(InboxError::NotWritten)?, self.patience))
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        if let Some(mut raw) = self.raw.take().filter(|_| self.reusable && !self.in_transaction) {
+            // They would stay as large as the largest value ever sent.
+            sqlx::Connection::shrink_buffers(&mut raw);
+            self.idle.lock().push(raw);
+        }
+    }
+}
+
+async fn within<T>(patience: Duration, call: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+    let silence = |_| InboxError::Away(format!("no answer within {patience:?}"));
+    Ok(tokio::time::timeout(patience, call).await.map_err(silence)??)
+}
+
+impl From<sqlx::Error> for InboxError {
+    fn from(error: sqlx::Error) -> Self {
+        let fault = Fault::from(error);
+        match &*fault.code {
+            "23505" | "40P01" => Self::Raced,
+            _ => Self::Away(fault.to_string()),
+        }
+    }
+}

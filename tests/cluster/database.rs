@@ -1,0 +1,80 @@
+//! The inbox's database: its absence, and its schema.
+
+use super::*;
+use crate::harness::script::{GUEST, plain};
+
+#[test]
+fn senders_get_503_while_the_inbox_is_away_but_not_while_only_the_handlers_database_is() {
+    let (mut inbox, mut db) = (Postgres::empty(), Postgres::start());
+    inbox.stop();
+    let engine = node_at(&inbox.url(), &db.url(), "n0", GUEST).launch(&["serve"]);
+    let ready = || engine.admin(&Webhook::get("/readyz")).status == 200;
+    for id in ["evt_1", "evt_2"] {
+        let refused = engine.send(&plain(id));
+        assert!(refused.status == 503 && refused.header("retry-after").is_some());
+        until("it to say so", || !ready());
+        assert_contains(engine.cli_error(&["status"]), "the inbox's database is away");
+        inbox.restart();
+        until("it to resume", ready);
+        engine.accept([plain(id)]);
+        engine.until_idle();
+        inbox.stop();
+    }
+
+    inbox.restart();
+    db.stop();
+    until("it to resume", ready);
+    engine.accept([plain("evt_3")]);
+    db.restart();
+    engine.until_idle();
+    assert_eq!(db.effects(), ["evt_1", "evt_2", "evt_3"]);
+}
+
+#[test]
+fn a_200_survives_a_crash_of_a_postgres_that_is_set_not_to_sync() {
+    let mut db = Postgres::start();
+    for setting in
+        ["synchronous_commit = off", "wal_writer_delay = '10s'", "wal_writer_flush_after = '1GB'"]
+    {
+        db.run(&format!("ALTER SYSTEM SET {setting}"));
+    }
+    db.restart();
+    let engine = node(&db, "n0", "node.role = 'receive'").start();
+    let flushed = "SELECT pg_current_wal_flush_lsn()";
+    for id in ["evt_1", "evt_2", "evt_3"] {
+        let before = db.run("SELECT pg_current_wal_insert_lsn()").remove(0);
+        engine.accept([plain(id)]);
+        assert_eq!(db.run(&format!("SELECT ({flushed}) > '{before}'")), ["t"]);
+    }
+}
+
+#[test]
+fn nodes_that_start_at_once_make_one_schema_and_a_newer_one_is_refused() {
+    let db = Postgres::start();
+    let nodes = std::thread::scope(|scope| {
+        let db = &db;
+        ["a", "b", "c", "d"]
+            .map(|name| scope.spawn(move || node(db, name, GUEST).start()))
+            .map(|it| it.join().unwrap())
+    });
+    assert!(nodes.iter().all(|node| !node.log().contains("ERROR")));
+    assert_eq!(db.run("SELECT format FROM hookmoor_inbox.head"), ["1"]);
+    assert_eq!(nodes[0].json(&["handler", "list", "guest"]).len(), 1);
+
+    drop(nodes);
+    db.run("UPDATE hookmoor_inbox.head SET format = 99");
+    for command in ["serve", "check"] {
+        let refused = node(&db, "old", GUEST).try_cli(&[command]);
+        assert_eq!(refused.code, Some(1));
+        assert_contains(
+            refused.stderr + &String::from_utf8_lossy(&refused.stdout),
+            "has format 99",
+        );
+    }
+}
+
+#[test]
+fn a_role_needs_a_shared_inbox() {
+    let project = Project::new("postgres://127.0.0.1:1/none", "node.role = 'receive'\n[inbox]");
+    assert_contains(project.cli_error(&["serve"]), "give [inbox] a `url`");
+}
