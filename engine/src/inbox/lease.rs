@@ -4,8 +4,8 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use super::file::Leases;
 use super::postgres::Token;
-use super::store::Leases;
 use super::{InboxError, Result};
 use crate::event::{Delivery, Event, Job, Name, Request, Seq, State};
 

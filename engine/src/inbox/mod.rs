@@ -19,6 +19,7 @@ macro_rules! either {
 mod choice;
 mod cluster;
 mod encoding;
+mod file;
 mod keys;
 mod lease;
 #[cfg(test)]
@@ -30,7 +31,6 @@ mod requeue;
 mod rules;
 mod search;
 mod signals;
-mod store;
 mod types;
 mod upkeep;
 
@@ -44,6 +44,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use cluster::Member;
+use file::Local;
 use lease::Held;
 pub use lease::Lease;
 use postgres::Shared;
@@ -54,7 +55,6 @@ pub use requeue::*;
 use rules::{Records, Touches};
 pub use search::*;
 use signals::Signals;
-use store::Local;
 pub use types::*;
 pub use upkeep::*;
 

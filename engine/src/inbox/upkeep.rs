@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use super::file::{Check, Copying, Draft, Findings, Step, room_for_copy};
 use super::rules::{self, Depth, Touches};
-pub use super::store::{Check, Copying, Draft, Findings, Step, room_for_copy};
 use super::{Backend, Inbox, InboxError, Result};
 use crate::event::{Content, Event, Moment, PackedRequest, Request, Seq};
 

@@ -9,8 +9,8 @@ use super::save::{EVENTS, entries};
 use super::session::Session;
 use super::{LONG, Shared};
 use crate::event::{Event, Request, Seq};
+use crate::inbox::file::Stage;
 use crate::inbox::keys::keys_of;
-use crate::inbox::store::Stage;
 use crate::inbox::{Check, Excerpt, Findings, Result};
 
 const MISSING_KEYS: &str = "

@@ -9,9 +9,9 @@ use super::block::{self, Keys, Outline};
 use super::{IndexKey, Section, stored};
 use crate::event::{Name, Seq};
 use crate::inbox::encoding::decode;
+use crate::inbox::file::Reader;
+use crate::inbox::file::tables;
 use crate::inbox::queues::{Queue, hash};
-use crate::inbox::store::Reader;
-use crate::inbox::store::tables;
 use crate::inbox::{CauseId, Filter, Result, Search, Standing};
 
 pub struct Sieve<'r> {

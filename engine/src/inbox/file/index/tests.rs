@@ -1,8 +1,8 @@
 use wildmatch::WildMatch;
 
 use crate::event::{Attempt, Event, Moment, Outcome, PackedRequest, Seq, State, Version};
+use crate::inbox::file::Store;
 use crate::inbox::rules::{self, Records};
-use crate::inbox::store::Store;
 use crate::inbox::{Arrival, CauseId, Filter, Search, Standing};
 
 const HANDLERS: [&str; 2] = ["a", "b"];
