@@ -1,0 +1,77 @@
+//! Runs the engine and its chores until it is told to stop.
+
+mod engine;
+mod socket;
+
+use std::time::Duration;
+
+use anyhow::anyhow;
+use tokio::signal::unix::{SignalKind, signal};
+
+use engine::Engine;
+
+use crate::alerts;
+use crate::config::ConfigFile;
+use crate::inbox::InboxError;
+
+const UPKEEP_EVERY: Duration = Duration::from_secs(2);
+
+/// Runs until SIGTERM or SIGINT. The caller holds the data folder's lock.
+pub async fn run(file: ConfigFile) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut hangup = signal(SignalKind::hangup())?;
+    socket::raise_open_file_limit();
+    let mut engine = Engine::start(file)?;
+
+    let admin = &engine.admin;
+    let modules = async {
+        loop {
+            admin.inbox.until_open().await.map_err(|reason| anyhow!(reason))?;
+            match admin.deployments.start().await {
+                Err(error) if matches!(error.downcast_ref(), Some(InboxError::Away(_))) => {
+                    tokio::time::sleep(UPKEEP_EVERY).await;
+                }
+                started => break started?,
+            }
+        }
+        tokio::join!(admin.deployments.watch(), admin.deployments.follow());
+        Ok(())
+    };
+    let reloads = async {
+        while hangup.recv().await.is_some() {
+            // The outcome is logged.
+            let _ = admin.reload().await;
+        }
+    };
+    let metrics = async {
+        loop {
+            tokio::time::sleep(UPKEEP_EVERY).await;
+            admin.series.upkeep();
+        }
+    };
+    let once_for_all_nodes = async || {
+        let alerts = alerts::run(&admin.config, &admin.inbox, async || admin.vitals_of_all().await);
+        tokio::join!(alerts, admin.sweeper.run(), admin.replayer.run(), admin.upkeep.run());
+    };
+    let chores = Box::pin(async {
+        tokio::join!(
+            reloads,
+            metrics,
+            admin.sweeper.roster.run(),
+            admin.keep_watch(),
+            admin.keep_in_touch(engine.intake),
+            admin.inbox.while_leading(once_for_all_nodes),
+            engine.exporter.run(),
+        )
+    });
+    let ended = tokio::select! {
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+        actor = engine.supervisor.given_up() => Err(anyhow!("{actor} keeps failing, so hookmoor is exiting; its log has the cause")),
+        failed = modules => failed,
+        _ = chores => Ok(()),
+    };
+    let drained = engine.drain().await;
+    ended.and(drained)
+}
