@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, bail};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use reqwest::header::HeaderMap;
@@ -123,15 +123,7 @@ impl<'a> Api<'a> {
             headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
         let response = request.send().await.map_err(reqwest::Error::without_url);
         let mut response = response.context("cannot reach the provider's API")?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
-            body.extend_from_slice(&chunk);
-            ensure!(
-                body.len() <= MOST_BYTES,
-                "the provider's answer is over {} MiB",
-                MOST_BYTES >> 20
-            );
-        }
+        let body = http_client::read_body(&mut response, MOST_BYTES).await?;
         Ok(Answer { status: response.status(), headers: response.headers().clone(), body })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, COOKIE, HOST, LOCATION, RETRY_AFTER};
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, COOKIE, HOST, LOCATION, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
@@ -47,7 +47,7 @@ pub struct Down {
     pub reason: String,
     /// What its `Retry-After` asked for.
     pub after: Option<Duration>,
-    /// It had seen the request when it failed, so the event may be what it choked on.
+    /// The event may be what it choked on, or may have named a host that no other event does.
     pub may_be_the_event: bool,
 }
 
@@ -74,6 +74,10 @@ impl Calls {
         }
         let (first, credentials) = (url.origin(), self.admit(&url)?);
         head.headers.remove(HOST);
+        if !credentials.is_empty() {
+            // A secret could not be found in a compressed answer.
+            head.headers.remove(ACCEPT_ENCODING);
+        }
         let mut body = Vec::new();
         while let Some(frame) = stream.frame().await {
             self.receive(&mut body, &frame?.into_data().unwrap_or_default())?;
@@ -131,9 +135,8 @@ impl Calls {
         headers: HeaderMap,
         body: Bytes,
     ) -> Result<Response<Vec<u8>>, Error> {
-        let (origin, left) =
-            (Origin::of(url), self.deadline.saturating_duration_since(Instant::now()));
-        let broken = |error| self.broken(&origin, error);
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        let broken = |error| self.broken(url, error);
         let request = client(url).map_err(broken)?.request(method.clone(), url.clone());
         let mut answer =
             request.headers(headers).body(body).timeout(left).send().await.map_err(broken)?;
@@ -143,7 +146,7 @@ impl Calls {
         }
         *response.status_mut() = answer.status();
         *response.headers_mut() = std::mem::take(answer.headers_mut());
-        self.tally.lock().down = unavailable(&origin, &response);
+        self.note_down(url, unavailable(&Origin::of(url), &response));
         Ok(response)
     }
 
@@ -165,7 +168,8 @@ impl Calls {
     }
 
     /// The reason leaves out the URL, which may hold a token.
-    fn broken(&self, origin: &Origin, error: reqwest::Error) -> Error {
+    fn broken(&self, url: &Url, error: reqwest::Error) -> Error {
+        let origin = Origin::of(url);
         let (unreached, late) = (error.is_connect() || error.is_builder(), error.is_timeout());
         let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
         let (reason, code) = match (unreached, late) {
@@ -178,9 +182,17 @@ impl Calls {
             ),
             _ => (format!("{origin} broke off: {cause}"), Error::ConnectionTerminated),
         };
-        self.tally.lock().down =
-            Some(Down { reason: reason.clone(), after: None, may_be_the_event: !unreached });
+        let down = Down { reason: reason.clone(), after: None, may_be_the_event: !unreached };
+        self.note_down(url, Some(down));
         self.fail(reason, code)
+    }
+
+    /// Under a pattern, one shop that has closed must not pause the handler for all the others.
+    fn note_down(&self, url: &Url, down: Option<Down>) {
+        self.tally.lock().down = down.map(|down| Down {
+            may_be_the_event: down.may_be_the_event || self.network.is_one_of_many(url),
+            ..down
+        });
     }
 
     /// The guest gets a code. The words are for the attempt's record.
@@ -225,14 +237,33 @@ fn hide(credentials: &[Credential], response: &mut Response<Vec<u8>>) {
 /// A connection lives on the runtime that opened it, so each lane has clients of its own.
 fn client(url: &Url) -> reqwest::Result<reqwest::Client> {
     thread_local!(static CLIENTS: RefCell<HashMap<(bool, bool), reqwest::Client>> = RefCell::default());
-    let kind @ (plain, loopback) = (url.scheme() == "http", Origin::of(url).is_loopback());
+    let kind = (url.scheme() == "http", http_client::is_loopback(url));
     CLIENTS.with_borrow_mut(|clients| {
         if let Some(client) = clients.get(&kind) {
             return Ok(client.clone());
         }
-        let builder = http_client::builder().connect_timeout(CONNECT_WITHIN);
-        let builder = if plain { builder.tls_certs_only([]) } else { builder };
-        let client = if loopback { builder.no_proxy() } else { builder }.build()?;
+        let client = http_client::to(url).connect_timeout(CONNECT_WITHIN).build()?;
         Ok(clients.entry(kind).or_insert(client).clone())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_that_only_a_pattern_allows_may_be_down_for_one_event_alone() {
+        let mut network = Network::new("shops".into());
+        for host in ["*.example.test", "api.example.test"] {
+            network.allow(host.to_owned().try_into().unwrap(), Vec::new());
+        }
+        let calls = Calls::new(Arc::new(network), String::new(), Duration::ZERO);
+        let may_be_the_event = |url: &str| {
+            let down = Down { reason: String::new(), after: None, may_be_the_event: false };
+            calls.note_down(&url.parse().unwrap(), Some(down));
+            calls.outcome().1.unwrap().may_be_the_event
+        };
+        assert!(may_be_the_event("https://closed.example.test"));
+        assert!(!may_be_the_event("https://api.example.test"));
+    }
 }

@@ -49,6 +49,11 @@ impl Network {
         Some(credentials.iter().map(Credential::kind).collect::<Vec<_>>().join(","))
     }
 
+    /// Whether the config allows this host only through a pattern.
+    fn is_one_of_many(&self, url: &Url) -> bool {
+        self.grants.iter().all(|(origin, _)| origin.is_pattern() || !origin.covers(url))
+    }
+
     /// The error names the line that would allow it.
     fn grant(&self, url: &Url) -> Result<&[Credential], String> {
         let grant = self.grants.iter().find(|(origin, _)| origin.covers(url));

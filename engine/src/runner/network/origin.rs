@@ -5,6 +5,8 @@ use std::fmt;
 use serde::Deserialize;
 use url::{Host, Url};
 
+use crate::http_client::is_loopback_host;
+
 /// `api.example.com`, `*.example.com`, `api.example.com:8443` or `http://app:3000`.
 ///
 /// With no scheme it means HTTPS, so that a module cannot have credentials sent in the clear. On
@@ -34,19 +36,11 @@ impl Origin {
             (allowed, called) => allowed == called,
         };
         let port = self.port == url.port() || self.port == url.port_or_known_default();
-        host && port && (self.plain == called.plain || self.is_loopback())
+        host && port && (self.plain == called.plain || is_loopback_host(&self.host))
     }
 
     pub(super) fn is_pattern(&self) -> bool {
         self.subdomains
-    }
-
-    pub(super) fn is_loopback(&self) -> bool {
-        match &self.host {
-            Host::Domain(name) => name == "localhost",
-            Host::Ipv4(address) => address.is_loopback(),
-            Host::Ipv6(address) => address.is_loopback(),
-        }
     }
 }
 

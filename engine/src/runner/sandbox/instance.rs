@@ -17,6 +17,8 @@ use crate::text::{Mend, mend_json};
 
 /// What one call may pass to the host.
 const MOST_BYTES_PER_HOST_CALL: usize = 96 << 20;
+/// They live in the host's memory, which `memory` does not count.
+const MOST_HANDLES: usize = 10_000;
 
 /// A call that runs this long is hogging the CPU, and so is one that runs the second only to be stopped.
 const HOGGING: Duration = Duration::from_millis(250);
@@ -67,6 +69,7 @@ impl Instance {
         let mut store = Store::new(program.module.linked.engine(), Host::new(program));
         store.limiter(|host| &mut host.memory);
         store.set_hostcall_fuel(MOST_BYTES_PER_HOST_CALL);
+        store.set_max_component_handles(MOST_HANDLES);
         store.set_epoch_deadline(1);
         store.epoch_deadline_callback(|store| {
             if store.data().call.as_ref().is_some_and(|call| call.started.elapsed() > HOGGING) {

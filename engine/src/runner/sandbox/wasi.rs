@@ -19,6 +19,8 @@ use super::output::{Output, Stream};
 use crate::runner::network::Calls;
 
 const MOST_RESOURCES: usize = 1_000;
+/// Of one write to a stream. wasmtime's own would let those resources hold a gigabyte.
+const WRITE_BYTES: usize = 64 << 10;
 const MOST_RANDOM_BYTES: u64 = 1 << 20;
 
 pub struct Wasi {
@@ -57,6 +59,10 @@ pub struct Caller(pub Option<Calls>);
 type Progress = Box<dyn Future<Output = Result<(), Error>> + Send>;
 
 impl WasiHttpHooks for Caller {
+    fn p2_outgoing_body_chunk_size(&mut self) -> usize {
+        WRITE_BYTES
+    }
+
     fn send_request(
         &mut self,
         request: http::Request<WasiBody>,
@@ -106,7 +112,7 @@ impl OutputStream for Printer {
     }
 
     fn check_write(&mut self) -> StreamResult<usize> {
-        Ok(64 << 10)
+        Ok(WRITE_BYTES)
     }
 }
 
