@@ -4,6 +4,7 @@ mod calls;
 mod forward;
 mod order;
 mod replay;
+mod results;
 mod stripe;
 mod table;
 mod versions;

@@ -44,15 +44,12 @@ pub fn holes(sql: &str) -> Result<Vec<Hole>, Refusal> {
     if sql.contains('\0') {
         return Err(Refusal::Nul);
     }
-    let (mut holes, mut at) = (Vec::new(), 0);
-    let (mut begun, mut ended, mut after_update) = (false, false, false);
-    while at < sql.len() {
-        let (token, length) = next(&sql.as_bytes()[at..]);
-        let text = &sql[at..at + length];
+    let (mut holes, mut begun, mut ended, mut after_update) = (Vec::new(), false, false, false);
+    for (token, at) in tokens(sql) {
+        let text = &sql[at.clone()];
         let is =
             |name: &str| token == Token::Word && text.trim_matches('"').eq_ignore_ascii_case(name);
         match token {
-            Token::Blank => {}
             Token::Semicolon => ended = true,
             _ if ended => return Err(Refusal::Several),
             _ if !begun && text == "(" => {}
@@ -64,32 +61,46 @@ pub fn holes(sql: &str) -> Result<Vec<Hole>, Refusal> {
                 return Err(Refusal::Settings);
             }
             Token::Parameter => {
-                holes.push(Hole { at: at..at + length, number: text[1..].parse().unwrap_or(0) });
+                holes.push(Hole { at, number: text[1..].parse().unwrap_or(0) });
             }
-            Token::Word | Token::Other => {
+            _ => {
                 begun = true;
                 after_update = is("update") || after_update && (is("pg_catalog") || text == ".");
             }
         }
-        at += length;
     }
     if begun { Ok(holes) } else { Err(Refusal::NotData) }
 }
 
 /// Whether a statement itself says that it writes. A function that it calls may too.
 pub fn writes(sql: &str) -> bool {
-    let (mut at, mut previous) = (0, "");
-    while at < sql.len() {
-        let (token, length) = next(&sql.as_bytes()[at..]);
-        let text = &sql[at..at + length];
-        let is = |word: &str, names: &[&str]| names.iter().any(|it| word.eq_ignore_ascii_case(it));
-        if is(text, &["insert", "update", "delete", "merge"]) && !is(previous, &["for", "key"]) {
-            return true;
-        }
-        previous = if token == Token::Blank { previous } else { text };
+    let mut previous = "";
+    tokens(sql).map(|(_, at)| &sql[at]).any(|word| {
+        let is_a_lock = is_among(std::mem::replace(&mut previous, word), &["for", "key"]);
+        is_among(word, &["insert", "update", "delete", "merge"]) && !is_a_lock
+    })
+}
+
+/// The statement up to its last word, if it is a query that can stand inside another.
+pub fn subquery(sql: &str) -> Option<&str> {
+    let stands_alone = tokens(sql).any(|(_, at)| is_among(&sql[at], &["call", "into"]));
+    let (_, last) = tokens(sql).take_while(|(token, _)| *token != Token::Semicolon).last()?;
+    (!stands_alone && !writes(sql)).then(|| &sql[..last.end])
+}
+
+fn is_among(word: &str, keywords: &[&str]) -> bool {
+    keywords.iter().any(|keyword| word.eq_ignore_ascii_case(keyword))
+}
+
+/// Each token that is not blank, and where it is.
+fn tokens(sql: &str) -> impl Iterator<Item = (Token, Range<usize>)> {
+    let mut at = 0;
+    let all = std::iter::from_fn(move || {
+        let (token, length) = (at < sql.len()).then(|| next(&sql.as_bytes()[at..]))?;
         at += length;
-    }
-    false
+        Some((token, at - length..at))
+    });
+    all.filter(|(token, _)| *token != Token::Blank)
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -209,6 +220,14 @@ mod tests {
     fn a_lock_or_a_string_is_no_write() {
         assert!(writes("WITH a AS (INSERT INTO t VALUES (1) RETURNING *) TABLE a"));
         assert!(!writes("SELECT 'delete', \"update\" FROM t FOR NO KEY UPDATE"));
+    }
+
+    #[test]
+    fn only_a_query_that_does_not_write_is_a_subquery() {
+        assert_eq!(subquery("SELECT ';' FOR UPDATE -- why\n;"), Some("SELECT ';' FOR UPDATE"));
+        for sql in ["CALL f()", "SELECT 1 INTO t", "WITH a AS (DELETE FROM t) SELECT 1"] {
+            assert_eq!(subquery(sql), None, "{sql}");
+        }
     }
 
     #[test]

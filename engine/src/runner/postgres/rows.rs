@@ -13,11 +13,34 @@ use sqlx::{
     AssertSqlSafe, Column, Encode, Executor, Postgres, Row, SqlStr, Statement, Type, ValueRef,
 };
 
-use super::{Class, Connection, Fault};
+use super::{Class, Connection, Fault, lexer};
 use crate::runner::contract::{Rows, Value};
 
 const MOST_BYTES: usize = 32 << 20;
 const PRINTED_AT_ONCE: usize = 1_000;
+/// Plain SQL cannot raise an error, so a cast of this text fails in its place.
+const ROW_TOO_LARGE: &str = "hookmoor_row_too_large_";
+
+/// Has Postgres refuse a row that is over the limit by itself. sqlx would take it whole, up to 1 GB.
+pub(super) fn with_bounded_rows(sql: String) -> String {
+    let Some(query) = lexer::subquery(&sql) else { return sql };
+    let size = "pg_catalog.pg_column_size(hookmoor_result.*)";
+    format!(
+        "WITH hookmoor_result AS MATERIALIZED ({query}) SELECT * FROM hookmoor_result \
+         WHERE CASE WHEN {size} <= {MOST_BYTES} THEN true ELSE ('{ROW_TOO_LARGE}' || {size})::bool END"
+    )
+}
+
+/// Words the error that [`with_bounded_rows`] causes.
+pub(super) fn explain(fault: Fault) -> Fault {
+    if fault.code == "22P02" && fault.message.contains(ROW_TOO_LARGE) { too_large() } else { fault }
+}
+
+fn too_large() -> Fault {
+    let message =
+        format!("the result is over {} MiB; select fewer rows or columns", MOST_BYTES >> 20);
+    Fault::new(Class::Event, "54000", message)
+}
 
 impl Connection {
     pub(super) async fn rows(
@@ -35,13 +58,9 @@ impl Connection {
             }
             Ok(true)
         };
-        if !self.watch.over(gather).await? {
+        if !self.watch.over(gather).await.map_err(explain)? {
             self.watch.abandon().await;
-            let message = format!(
-                "the result is over {} MiB; select fewer rows or columns",
-                MOST_BYTES >> 20
-            );
-            return Err(Fault::new(Class::Event, "54000", message));
+            return Err(too_large());
         }
 
         let Gathered { columns, mut values, unprinted, .. } = result;

@@ -13,6 +13,7 @@ use sqlx::{AssertSqlSafe, Either, Executor, Postgres, SqlSafeStr, SqlStr, Statem
 
 use super::capture::Calls;
 use super::lexer::{self, Hole};
+use super::rows::{explain, with_bounded_rows};
 use super::{Class, Connection, Fault, Transaction};
 use crate::runner::contract::{Rows, Value};
 
@@ -36,7 +37,7 @@ impl Transaction {
         let (_, query) = self.bind(sql, parameters).await?;
         let connection = &mut self.connection;
         let done = connection.watch.over(query.execute(&mut connection.raw)).await;
-        let rows = done.map(|done| done.rows_affected());
+        let rows = done.map(|done| done.rows_affected()).map_err(explain);
         self.note(call, rows.as_ref().is_ok_and(|&rows| rows > 0));
         rows
     }
@@ -115,7 +116,7 @@ impl Connection {
             self.script("RELEASE describe").await?;
         }
         Ok(Rewritten {
-            sql: AssertSqlSafe(Arc::<str>::from(draft.render())).into_sql_str(),
+            sql: AssertSqlSafe(Arc::<str>::from(with_bounded_rows(draft.render()))).into_sql_str(),
             parameters: draft.slots.iter().map(|slot| slot.parameter).collect(),
         })
     }
