@@ -1,7 +1,6 @@
 //! When each source was first served, and when it was last heard from, across restarts.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -14,37 +13,6 @@ use crate::inbox::{self, Inbox};
 
 const NOTE: &str = "sources";
 const SAVE_EVERY: Duration = Duration::from_secs(2);
-
-/// A source's requests since the engine started.
-pub struct Traffic {
-    since: Moment,
-    accepted: AtomicU64,
-    refused: AtomicU64,
-    last_accepted: AtomicU64,
-}
-
-impl Default for Traffic {
-    fn default() -> Self {
-        let (accepted, refused, last_accepted) = Default::default();
-        Self { since: Moment::now(), accepted, refused, last_accepted }
-    }
-}
-
-impl Traffic {
-    pub fn note(&self, accepted: bool) {
-        if accepted {
-            self.accepted.fetch_add(1, Ordering::Relaxed);
-            self.last_accepted.store(Moment::now().millis(), Ordering::Relaxed);
-        } else {
-            self.refused.fetch_add(1, Ordering::Relaxed);
-        }
-    }
-
-    /// The accepted, and the refused.
-    pub fn counts(&self) -> [u64; 2] {
-        [&self.accepted, &self.refused].map(|count| count.load(Ordering::Relaxed))
-    }
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -70,8 +38,7 @@ impl Roster {
         let traffic = source.traffic();
         let first = Entry { since: traffic.since, silent_since: traffic.since };
         let saved = self.saved().await?.lock().get(&source.name).copied().unwrap_or(first);
-        let heard = Moment::from_millis(traffic.last_accepted.load(Ordering::Relaxed));
-        Ok(Entry { silent_since: saved.silent_since.max(heard), ..saved })
+        Ok(Entry { silent_since: saved.silent_since.max(traffic.last_accepted()), ..saved })
     }
 
     /// Runs as long as the engine does.

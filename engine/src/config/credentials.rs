@@ -1,20 +1,30 @@
 //! A handler's `credentials`: what the engine adds to its calls to one host.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
+use utoipa::ToSchema;
 
 use super::error::Document;
 use super::secret::Secret;
 use super::values::List;
 use crate::runner::Credential;
 
-#[derive(Deserialize)]
+/// What the engine adds to the handler's calls to the named host, which it may then call. The
+/// module never sees it.
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct CredentialTable {
+    /// A token for `Authorization: Bearer`.
     bearer: Option<Secret>,
+    /// `user:password`, for `Authorization: Basic`.
     basic: Option<Secret>,
+    /// Other headers, by name.
     #[serde(default)]
-    headers: std::collections::BTreeMap<String, Secret>,
+    headers: BTreeMap<String, Secret>,
+    /// Signs each call as Standard Webhooks does, once with each secret.
     #[serde(default)]
+    #[schema(value_type = Vec<Secret>)]
     sign: List<Secret>,
 }
 

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
 use toml::Spanned;
+use utoipa::ToSchema;
 
 use super::error::Document;
 use super::handler::HandlerTable;
@@ -26,27 +27,48 @@ use crate::text::suggest;
 
 /// Longer than the usual load balancer's, which would otherwise reuse a connection as we close it.
 const KEEP_ALIVE: Duration = Duration::from_secs(620);
+const LISTEN: Address = Address(SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 8080));
+const ADMIN_LISTEN: Address = Address(SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 8081));
+const DATA_DIR: &str = "data";
 
 type Tables<T> = BTreeMap<Spanned<Label>, T>;
 
-#[derive(Deserialize)]
+/// Hookmoor's config. Paths are relative to the file.
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Root {
+    /// Where providers post. Only a restart changes it.
+    #[schema(default = json!(LISTEN))]
     listen: Option<Address>,
+    /// The folder for the inbox, the tokens and compiled modules. It is made private to its owner.
+    /// Only a restart changes it.
+    #[schema(value_type = Option<String>, default = json!(DATA_DIR))]
     data_dir: Option<PathBuf>,
+    /// How long an idle connection stays open. Keep it above your load balancer's idle timeout, or
+    /// that will send requests into closing connections. Only a restart changes it.
+    #[schema(default = json!(Span(KEEP_ALIVE)))]
     keep_alive: Option<Span>,
+    /// With less than this free, senders get 503, so that outcomes can still be written. By default
+    /// it is 256 MiB, or a tenth of a smaller disk.
     disk_reserve: Option<Size>,
+    /// The proxies whose `X-Forwarded-For` is believed.
     #[serde(default)]
+    #[schema(value_type = Vec<Network>)]
     trusted_proxies: List<Network>,
     tls: Option<Tls>,
     admin: Option<Admin>,
     #[serde(default)]
+    #[schema(value_type = BTreeMap<String, DatabaseTable>)]
     databases: Tables<DatabaseTable>,
+    /// Providers of your own, by name. The manual's page on providers has their keys.
     #[serde(default)]
+    #[schema(value_type = Object)]
     providers: Tables<Provider>,
     #[serde(default)]
+    #[schema(value_type = BTreeMap<String, SourceTable>)]
     pub sources: Tables<SourceTable>,
     #[serde(default)]
+    #[schema(value_type = BTreeMap<String, HandlerTable>)]
     pub handlers: Tables<HandlerTable>,
     #[serde(default)]
     pub inbox: InboxTable,
@@ -56,15 +78,21 @@ pub(super) struct Root {
     pub traces: Option<TracesTable>,
 }
 
-#[derive(Deserialize)]
+/// The port for metrics, health checks, the API and the dashboard. It speaks plain HTTP.
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Admin {
+    /// Where it listens. Only a restart changes it.
+    #[schema(default = json!(ADMIN_LISTEN))]
     listen: Option<Address>,
 }
 
-#[derive(Deserialize)]
+/// A Postgres, of version 15 or later, that handlers write to.
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct DatabaseTable {
+    /// Such as `postgres://app@db/shop?sslmode=verify-full`.
+    #[schema(value_type = Secret)]
     url: Spanned<Secret>,
 }
 
@@ -86,7 +114,7 @@ impl ConfigFile {
         }
     }
 
-    pub(super) fn parse(path: &Path, text: String) -> Result<Self, ConfigError> {
+    pub fn parse(path: &Path, text: String) -> Result<Self, ConfigError> {
         let document = Document { path: path.to_owned(), text, without_secrets: false };
         let root = toml::from_str(&document.text).map_err(|error| document.syntax_error(&error))?;
         Ok(Self { document, root, fallback_url: None })
@@ -103,14 +131,12 @@ impl ConfigFile {
 
     pub fn fixed(&self) -> Fixed {
         let Root { listen, data_dir, keep_alive, tls, admin, .. } = &self.root;
-        let address = |given: Option<&Address>, port| {
-            given.map_or(SocketAddr::from((Ipv4Addr::LOCALHOST, port)), |it| it.0)
-        };
+        let admin_listen = admin.as_ref().and_then(|admin| admin.listen.as_ref());
         let resolve = |path| self.document.resolve(path);
         Fixed {
-            listen: address(listen.as_ref(), 8080),
-            admin_listen: address(admin.as_ref().and_then(|admin| admin.listen.as_ref()), 8081),
-            data_dir: DataDir(resolve(data_dir.as_deref().unwrap_or(Path::new("data")))),
+            listen: listen.as_ref().unwrap_or(&LISTEN).0,
+            admin_listen: admin_listen.unwrap_or(&ADMIN_LISTEN).0,
+            data_dir: DataDir(resolve(data_dir.as_deref().unwrap_or(Path::new(DATA_DIR)))),
             node: self.root.node.clone(),
             keep_alive: keep_alive.as_ref().map_or(KEEP_ALIVE, |span| span.0),
             tls: tls

@@ -27,7 +27,10 @@ impl Subject<'_> {
     }
 }
 
-#[derive(Clone, Default, Deserialize)]
+/// JSON pointers or `header:NAME`, each with a value or a list of them, in which `*` matches
+/// anything: `{ "/livemode" = true, "/account" = ["acct_1", "acct_test*"] }`.
+#[derive(Clone, Default, Deserialize, utoipa::ToSchema)]
+#[schema(as = conditions, value_type = Object)]
 pub(super) struct Conditions(BTreeMap<Field, Patterns>);
 
 /// An event passes if it meets every condition of `filter`, and none of `exclude`.

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use serde::Deserialize;
 use toml::Spanned;
+use utoipa::ToSchema;
 use wildmatch::WildMatch;
 
 use super::ConfigError;
@@ -29,38 +30,74 @@ const CONCURRENCY: usize = 4;
 const MOST_CONCURRENCY: usize = 64;
 const LONGEST_TIMEOUT: Duration = Duration::from_hours(1);
 
-#[derive(Deserialize)]
+/// A module, and the events that it runs for. Its name is an identity: the ledger records it.
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct HandlerTable {
+    /// A source's name.
+    #[schema(value_type = String)]
     source: Spanned<String>,
+    /// The types that it wants, in any letter case. `*` matches anything, dots included. GitHub's
+    /// are like `pull_request.closed`, or `push` where there is no action.
+    #[schema(value_type = Vec<String>)]
     events: Spanned<List<String>>,
+    /// A built-in such as `builtin:table`, or the path of a `.wasm` file.
+    #[schema(value_type = String)]
     module: Spanned<String>,
+    /// A database's name, or `false` for none. By default it is `"default"`, and for
+    /// `builtin:forward` none.
+    #[schema(value_type = Option<Value>)]
     database: Option<Spanned<toml::Value>>,
+    /// For the module to read.
     #[serde(default)]
+    #[schema(value_type = Object)]
     settings: toml::Table,
     #[serde(default)]
     retry: RetryTable,
+    /// For one event, its SQL and its calls included. At most an hour.
+    #[schema(value_type = Option<Span>, default = json!(Span(TIMEOUT)))]
     timeout: Option<Spanned<Span>>,
+    /// For one instance of the module.
+    #[schema(default = json!(Size(MEMORY)))]
     memory: Option<Size>,
+    /// The most transactions at once, each with a connection and an instance. At most 64.
+    #[schema(value_type = Option<usize>, default = json!(CONCURRENCY))]
     concurrency: Option<Spanned<usize>>,
+    /// The most attempts, evenly spaced, such as `"10/s"`, `"600/m"` or `"1000/h"`.
+    #[schema(value_type = Option<String>)]
     rate: Option<Rate>,
+    /// Whether a waiting retry holds up later events with its ordering key.
     #[serde(default)]
+    #[schema(default = json!(false))]
     strict_order: bool,
+    /// The hosts that it may call, such as `"api.example.com"`, `"*.example.com"` or
+    /// `"http://search:7700"`.
     #[serde(default)]
+    #[schema(value_type = Vec<String>)]
     allow_hosts: List<Origin>,
     #[serde(default)]
+    #[schema(value_type = BTreeMap<String, CredentialTable>)]
     credentials: BTreeMap<Spanned<Origin>, CredentialTable>,
+    /// It gets no event that fails any of these.
     #[serde(default)]
     filter: Conditions,
+    /// It gets no event that meets any of these.
     #[serde(default)]
     exclude: Conditions,
 }
 
-#[derive(Deserialize, Default)]
+/// The wait doubles from `first` to `max`, less up to half for jitter.
+#[derive(Deserialize, Default, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct RetryTable {
+    /// How many a delivery gets before it is dead, the first included.
+    #[schema(value_type = Option<u32>, default = json!(RETRY.attempts))]
     attempts: Option<Spanned<u32>>,
+    /// The wait after the first attempt.
+    #[schema(default = json!(Span(RETRY.first)))]
     first: Option<Span>,
+    /// The longest wait.
+    #[schema(default = json!(Span(RETRY.max)))]
     max: Option<Span>,
 }
 

@@ -2,12 +2,15 @@
 //!
 //! [`ConfigFile`] is the file as written, which is all that most commands need. [`Config`] is that
 //! with its secrets read and its names checked. Every error names the file, the line and the fix.
+//!
+//! The doc comments on the file's tables and keys become its JSON Schema and its reference page.
 
 mod credentials;
 mod error;
 mod file;
 mod filter;
 mod handler;
+mod json_schema;
 mod monitoring;
 mod node;
 mod retention;
@@ -17,6 +20,7 @@ mod source;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod traffic;
 mod trial;
 mod values;
 
@@ -34,6 +38,7 @@ pub use error::ConfigError;
 pub use file::ConfigFile;
 pub use filter::Subject;
 pub use handler::{Handler, ModuleSource, Retry};
+pub use json_schema::json_schema;
 pub use monitoring::{Alerts, Traces};
 pub use node::{Node, Role};
 pub use retention::Retention;
@@ -76,10 +81,15 @@ pub struct Fixed {
     pub tls: Option<Tls>,
 }
 
-#[derive(Debug, Clone, PartialEq, serde::Deserialize)]
+/// HTTPS for intake. The files are read again as they change, but their paths need a restart.
+#[derive(Debug, Clone, PartialEq, serde::Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tls {
+    /// The path of the certificate chain, as PEM.
+    #[schema(value_type = String)]
     pub certificate: PathBuf,
+    /// The path of its private key, as unencrypted PEM.
+    #[schema(value_type = String)]
     pub key: PathBuf,
 }
 

@@ -7,6 +7,7 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 use toml::Spanned;
 use url::Url;
+use utoipa::ToSchema;
 
 use super::error::Document;
 use super::secret::Secret;
@@ -17,16 +18,30 @@ use super::{ConfigError, ConfigFile};
 const BACKLOG_AGE: Duration = Duration::from_mins(10);
 const REFUSALS: u64 = 5;
 const REFUSAL_WINDOW: Duration = Duration::from_mins(15);
-const DISK_ROOM: u64 = 1 << 30;
+const DISK_ROOM: usize = 1 << 30;
+const SERVICE_NAME: &str = "hookmoor";
 
-#[derive(Deserialize)]
+/// Posts a message to a chat channel when trouble starts, and when it ends.
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct AlertsTable {
+    /// An incoming webhook that takes `{"text": "…"}`, as Slack's does.
+    #[schema(value_type = Secret)]
     url: Spanned<Secret>,
+    /// Starts each message, to tell this engine's from another's.
     name: Option<String>,
+    /// Alerts when a handler's oldest pending event is older.
+    #[schema(default = json!(Span(BACKLOG_AGE)))]
     backlog_age: Option<Span>,
+    /// Alerts when a source refuses this many requests within `refusal_window`, and they are over a
+    /// tenth of all.
+    #[schema(value_type = Option<u32>, default = json!(REFUSALS))]
     refusals: Option<Spanned<u32>>,
+    /// The time over which `refusals` are counted.
+    #[schema(default = json!(Span(REFUSAL_WINDOW)))]
     refusal_window: Option<Span>,
+    /// Alerts when less than this is left above `disk_reserve`.
+    #[schema(default = json!(Size(DISK_ROOM)))]
     disk_room: Option<Size>,
 }
 
@@ -58,18 +73,26 @@ impl AlertsTable {
             backlog_age: self.backlog_age.as_ref().map_or(BACKLOG_AGE, |span| span.0),
             refusals: self.refusals.as_ref().map_or(REFUSALS, |count| (*count.get_ref()).into()),
             refusal_window: self.refusal_window.as_ref().map_or(REFUSAL_WINDOW, |span| span.0),
-            disk_room: self.disk_room.as_ref().map_or(DISK_ROOM, |size| size.0 as u64),
+            disk_room: self.disk_room.as_ref().map_or(DISK_ROOM, |size| size.0) as u64,
         })
     }
 }
 
-#[derive(Deserialize)]
+/// Sends a trace for each event to an OpenTelemetry collector.
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct TracesTable {
+    /// The collector's OTLP/HTTP port. `/v1/traces` is added unless it is there.
     url: WebUrl,
+    /// Headers for the collector, by name.
     #[serde(default)]
+    #[schema(value_type = BTreeMap<String, Secret>)]
     headers: BTreeMap<String, Spanned<Secret>>,
+    /// The share of events to trace, from 0 to 1.
+    #[schema(value_type = Option<f64>, default = json!(1))]
     sample: Option<Spanned<f64>>,
+    /// The traces' `service.name`.
+    #[schema(default = json!(SERVICE_NAME))]
     service_name: Option<String>,
 }
 
@@ -106,7 +129,7 @@ impl TracesTable {
             url,
             headers,
             sample: self.sample.as_ref().map_or(1.0, |share| *share.get_ref()),
-            service_name: self.service_name.clone().unwrap_or_else(|| "hookmoor".into()),
+            service_name: self.service_name.clone().unwrap_or_else(|| SERVICE_NAME.into()),
         })
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use toml::Spanned;
+use utoipa::ToSchema;
 
 use super::secret::Secret;
 use super::{ConfigError, ConfigFile, Source};
@@ -15,21 +16,28 @@ use crate::runner::Database;
 /// The keys in which nodes of one cluster are meant to differ.
 const OWN_KEYS: [&str; 7] = ["listen", "admin", "data_dir", "disk_reserve", "tls", "node", "inbox"];
 
-#[derive(Default, Deserialize)]
+/// Where accepted events are kept. Only a restart changes it.
+#[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct InboxTable {
+    /// A Postgres that several nodes share. Without it, the inbox is a file in `data_dir`.
+    #[schema(value_type = Option<Secret>)]
     url: Option<Spanned<Secret>>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+/// This node's part, among those that share an inbox. Only a restart changes it.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Node {
+    /// How `status` and the dashboard show it. By default it is its address and port.
     pub name: Option<String>,
+    /// `"receive"` runs no handlers, and `"process"` takes no webhooks.
     #[serde(default)]
+    #[schema(default = json!(Role::default()))]
     pub role: Role,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     #[default]

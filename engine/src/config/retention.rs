@@ -8,9 +8,13 @@ const USUAL: Duration = Duration::from_hours(30 * 24);
 const FOREVER: &str = "forever";
 const ADVICE: &str = "a duration such as \"12h\", \"90d\" or \"6 months\", or \"forever\"";
 
-/// `None` is for ever.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Retention(pub Option<Duration>);
+/// Such as `"12h"`, `"90d"` or `"6 months"`, or `"forever"`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, utoipa::ToSchema)]
+#[schema(as = retention, value_type = String)]
+pub struct Retention(
+    /// `None` is for ever.
+    pub Option<Duration>,
+);
 
 impl Default for Retention {
     fn default() -> Self {

@@ -1,5 +1,6 @@
 //! A secret: `"text"`, `{ env = "NAME" }` or `{ file = "path" }`, perhaps with an expiry.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -9,11 +10,17 @@ use jiff::tz::TimeZone;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer};
+use utoipa::openapi::{OneOfBuilder, RefOr, Schema};
+use utoipa::{PartialSchema, ToSchema};
 
 use super::error::Document;
 
 /// It would pass for a token, or for a signing key.
 const STAND_IN: &str = "bm8gc2VjcmV0IGlzIHJlYWQgZm9yIGEgdHJpYWwu";
+
+const DESCRIPTION: &str = r#"`"text"`, `{ env = "NAME" }` or `{ file = "path" }`. One that is unset
+or empty is an error. In a source's `secrets`, it may have an expiry:
+`{ file = "old.secret", expires = 2030-03-01 }`, where `text` can stand for `file`."#;
 
 pub struct Secret {
     place: Place,
@@ -72,13 +79,28 @@ impl Secret {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Table {
     text: Option<String>,
     env: Option<String>,
+    #[schema(value_type = Option<String>)]
     file: Option<PathBuf>,
+    #[schema(value_type = Option<Value>)]
     expires: Option<toml::Value>,
+}
+
+impl PartialSchema for Secret {
+    fn schema() -> RefOr<Schema> {
+        let forms = OneOfBuilder::new().item(String::schema()).item(Table::schema());
+        forms.description(Some(DESCRIPTION)).into()
+    }
+}
+
+impl ToSchema for Secret {
+    fn name() -> Cow<'static, str> {
+        "secret".into()
+    }
 }
 
 impl<'de> Deserialize<'de> for Secret {

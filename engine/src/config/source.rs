@@ -10,6 +10,7 @@ use ipnet::IpNet;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use toml::Spanned;
+use utoipa::ToSchema;
 
 use super::error::Document;
 use super::filter::{Conditions, Filter};
@@ -17,50 +18,94 @@ use super::retention::Retention;
 use super::schema::Schemas;
 use super::secret::Secret;
 use super::sweep::{Sweep, SweepTable};
+use super::traffic::Traffic;
 use super::values::{Label, List, Network, Size, Span};
 use super::{ConfigError, Handler};
 use crate::event::{Moment, Name};
 use crate::providers::{Endpoint, GzipSigned, Key, Options, Provider, Template, Tolerance};
-use crate::roster::Traffic;
 
 const MAX_BODY: usize = 25 << 20;
 const LARGEST_MAX_BODY: usize = 256 << 20;
 
-#[derive(Deserialize)]
+/// An endpoint for one provider. Its name is an identity: duplicates are found within it.
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct SourceTable {
+    /// A preset such as `stripe` or `github`, or a name from `providers`.
+    #[schema(value_type = String)]
     pub provider: Spanned<String>,
+    /// A request must be signed with one that has not expired.
+    #[schema(value_type = Option<Vec<Secret>>)]
     secrets: Option<Spanned<List<Secret>>>,
+    /// Where it listens. To move an endpoint, list both paths and keep its name.
+    #[schema(value_type = Option<Vec<String>>, default = json!(["/webhooks/NAME"]))]
     paths: Option<Spanned<List<String>>>,
+    /// The largest body, before and after gzip is undone. At most 256 MiB.
+    #[schema(value_type = Option<Size>, default = json!(Size(MAX_BODY)))]
     max_body: Option<Spanned<Size>>,
+    /// Refuses every other sender. The signature is still checked.
+    #[schema(value_type = Option<Vec<Network>>)]
     allow_from: Option<List<Network>>,
+    /// How long events' bodies are kept. One that is pending, dead or quarantined stays.
+    #[schema(default = json!(Retention::default()))]
     retention: Option<Retention>,
+    /// Raises an alert when no request has been accepted for this long.
     max_silence: Option<Span>,
     pub sweep: Option<SweepTable>,
+    /// An event that fails any of these is stored as filtered.
     #[serde(default)]
     filter: Conditions,
+    /// An event that meets any of these is stored as filtered.
     #[serde(default)]
     exclude: Conditions,
+    /// The path of a JSON Schema. An event that fails it is quarantined.
+    #[schema(value_type = Option<String>)]
     schema: Option<Spanned<PathBuf>>,
+    /// The paths of more schemas, by event type, such as `{ "charge.*" = "charge.json" }`.
     #[serde(default)]
+    #[schema(value_type = BTreeMap<String, String>)]
     schemas: BTreeMap<String, Spanned<PathBuf>>,
 
+    /// The exact URL that the provider calls, for those that sign it. The request's query is
+    /// appended.
     public_url: Option<String>,
+    /// How far a signed timestamp may be from the clock: a duration, or `"off"`. Each provider has
+    /// its own default.
+    #[schema(value_type = Option<String>)]
     tolerance: Option<Tolerance>,
+    /// For `meta`: the text that you entered for its handshake.
+    #[schema(value_type = Option<Secret>)]
     verify_token: Option<Spanned<Secret>>,
+    /// For `paypal`: the webhook's id.
     webhook_id: Option<String>,
+    /// For `sns`: your topics. All others are refused.
     #[serde(default)]
+    #[schema(value_type = Vec<String>)]
     topic_arns: List<String>,
+    /// For `standard_webhooks`: the endpoint's id, which `v2a` signatures cover.
     endpoint_id: Option<String>,
+    /// Templates for an event's id, such as `"{/id}"`, in place of the provider's. The first that
+    /// has a value is used.
+    #[schema(value_type = Option<Vec<String>>)]
     id: Option<Template>,
+    /// As `id`, for an event's type.
     #[serde(rename = "type")]
+    #[schema(value_type = Option<Vec<String>>)]
     kind: Option<Template>,
+    /// As `id`, for an event's ordering key.
+    #[schema(value_type = Option<Vec<String>>)]
     order_by: Option<Template>,
+    /// Which bytes of a gzipped body are signed: `"compressed"`, `"decompressed"` or `"either"`.
     #[serde(default)]
+    #[schema(value_type = String, default = json!("either"))]
     gzip_signed: GzipSigned,
+    /// For `segment`: accepts batches, although only their first event is signed.
     #[serde(default)]
+    #[schema(default = json!(false))]
     trust_batches: bool,
+    /// Accepts requests from anyone. The source must then have no secrets.
     #[serde(default)]
+    #[schema(default = json!(false))]
     unauthenticated: bool,
 }
 

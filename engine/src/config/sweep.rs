@@ -7,6 +7,7 @@ use rustls_pki_types::PrivateKeyDer;
 use rustls_pki_types::pem::PemObject;
 use serde::Deserialize;
 use url::Url;
+use utoipa::ToSchema;
 use wildmatch::WildMatch;
 
 use super::error::Document;
@@ -17,20 +18,36 @@ use crate::http_client;
 
 const EVERY: Duration = Duration::from_hours(1);
 
-#[derive(Deserialize)]
+/// Asks Stripe or GitHub for the events that never arrived.
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct SweepTable {
-    #[serde(alias = "token")]
+    /// Stripe: an API key that may read events.
     api_key: Option<Secret>,
+    /// In place of the provider's own. It must be HTTPS, except on loopback.
     api_url: Option<WebUrl>,
+    /// The time between sweeps.
+    #[schema(default = json!(Span(EVERY)))]
     every: Option<Span>,
+    /// The types to recover. By default, GitHub's all are, and those of Stripe's that a handler
+    /// wants.
+    #[schema(value_type = Option<Vec<String>>)]
     events: Option<List<String>>,
+    /// Stripe: connected accounts to sweep as well.
     #[serde(default)]
+    #[schema(value_type = Vec<String>)]
     accounts: List<String>,
+    /// Stripe: whether the endpoint gets thin events.
     #[serde(default)]
+    #[schema(default = json!(false))]
     thin: bool,
+    /// GitHub: a token that may read the webhook.
+    token: Option<Secret>,
+    /// GitHub: `repos/OWNER/REPO/hooks/ID` or `orgs/ORG/hooks/ID`.
     hook: Option<String>,
+    /// GitHub: an App's number, in place of `token` and `hook`.
     app_id: Option<u64>,
+    /// GitHub: that App's key, as PEM.
     private_key: Option<Secret>,
 }
 
@@ -85,6 +102,9 @@ impl SweepTable {
     }
 
     fn stripe(&self, document: &Document) -> Result<(Listing, Login), String> {
+        if self.token.is_some() {
+            return Err("`token` is for GitHub; give Stripe's key as `api_key`".into());
+        }
         if self.hook.is_some() || self.app_id.is_some() || self.private_key.is_some() {
             return Err("`hook`, `app_id` and `private_key` are for GitHub; remove them".into());
         }
@@ -106,7 +126,10 @@ impl SweepTable {
         if self.thin || !self.accounts.0.is_empty() {
             return Err("`accounts` and `thin` are for Stripe; remove them".into());
         }
-        match (&self.api_key, &self.hook, self.app_id, &self.private_key) {
+        if self.api_key.is_some() {
+            return Err("`api_key` is for Stripe; give GitHub's token as `token`".into());
+        }
+        match (&self.token, &self.hook, self.app_id, &self.private_key) {
             (Some(token), Some(hook), None, None) => {
                 let hook = hook.trim_matches('/').to_owned();
                 match hook.split('/').collect::<Vec<_>>()[..] {
