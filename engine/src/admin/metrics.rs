@@ -3,7 +3,7 @@
 
 use actix_web::HttpResponse;
 use actix_web::web::Data;
-use metrics::{counter, describe_counter, describe_gauge, gauge};
+use metrics::{counter, gauge};
 use metrics_exporter_prometheus::PrometheusBuilder;
 
 use super::Admin;
@@ -12,18 +12,7 @@ use crate::config::Config;
 use crate::event::Moment;
 use crate::inbox;
 use crate::scheduler::Reach;
-
-const GAUGES: &[(&str, &str)] = &[
-    ("webhook_queue_depth", "Pending deliveries."),
-    ("webhook_oldest_pending_age_seconds", "How long ago the oldest pending event arrived."),
-    ("webhook_dead_letters", "Dead deliveries."),
-    ("webhook_database_up", "1 while the database takes work."),
-    ("webhook_source_silence_seconds", "How long ago the source last accepted a request."),
-    ("webhook_source_max_silence_seconds", "The source's `max_silence`, if it has one."),
-    ("webhook_sweep_failures", "How many sweeps in a row have failed."),
-    ("webhook_disk_free_bytes", "What is free on the data folder's disk."),
-    ("webhook_disk_reserve_bytes", "Intake stops when only this much is free."),
-];
+use crate::telemetry::describe_metrics;
 
 pub async fn render(admin: Data<Admin>) -> HttpResponse {
     let (vitals, config) = (admin.vitals().await, admin.config.load());
@@ -42,10 +31,7 @@ pub async fn render(admin: Data<Admin>) -> HttpResponse {
 
 #[expect(clippy::cast_precision_loss, reason = "Prometheus has only floats")]
 fn record(vitals: &Vitals, config: &Config) {
-    for &(name, help) in GAUGES {
-        describe_gauge!(name, help);
-    }
-    describe_counter!("webhook_requests_total", "Requests to a source, accepted or refused.");
+    describe_metrics();
     let now = Moment::now();
     for handler in &vitals.handlers {
         let source = config.handlers.get(&handler.name).map_or("", |handler| &handler.source);

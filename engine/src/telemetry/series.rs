@@ -4,16 +4,17 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use metrics::{Counter, Histogram, counter, describe_counter, describe_histogram, histogram};
+use metrics::{Counter, Histogram, counter, histogram};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use parking_lot::{Mutex, RwLock};
 
+use super::describe_metrics;
 use super::pulse::Pulse;
 use super::traces::Traces;
 use crate::event::{Event, Name};
 
 /// For each source, so that a flood at one takes no other's labels.
-const MOST_TYPES: usize = 64;
+pub const MOST_TYPES: usize = 64;
 const LONGEST_TYPE: usize = 100;
 const OTHER: &str = "other";
 const BUCKETS: &[f64] = &[0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0];
@@ -42,20 +43,7 @@ struct OfType {
 impl Series {
     pub fn install() -> anyhow::Result<Self> {
         let exporter = PrometheusBuilder::new().set_buckets(BUCKETS)?.install_recorder()?;
-        describe_counter!("webhooks_received_total", "Events stored, not counting duplicates.");
-        describe_counter!("webhooks_duplicate_total", "Later copies of stored events.");
-        describe_counter!("webhooks_rejected_total", "Requests refused, by reason.");
-        describe_counter!(
-            "webhooks_processed_total",
-            "Attempts, by how they ended. A skip is a success."
-        );
-        describe_counter!("webhook_actor_restarts_total", "Actors rebuilt after a panic.");
-        describe_histogram!(
-            "webhook_processing_duration_seconds",
-            "From the start of an attempt's batch to its commit."
-        );
-        describe_counter!("webhooks_swept_total", "Missed events that sweeps recovered.");
-        describe_counter!("webhook_spans_dropped_total", "Spans that the collector did not take.");
+        describe_metrics();
         Ok(Self {
             pulse: Pulse::default(),
             traces: Traces::default(),
