@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::Context;
 use include_dir::{Dir, include_dir};
 
-use super::{Facts, Language};
+use super::{Facts, Language, Project};
 
 /// The SDK's folder in a project.
 pub const SDK: &str = "hookmoor";
@@ -28,16 +28,16 @@ fn template(language: Language) -> &'static Dir<'static> {
     }
 }
 
-pub fn write_project(folder: &Path, language: Language) -> anyhow::Result<()> {
-    let Facts { name, source, test, .. } = language.facts();
+pub fn write_project(project: &Project) -> anyhow::Result<()> {
+    let Facts { name, source, test, .. } = project.language.facts();
     let readme = (README.replace("{language}", name).replace("{source}", source))
         .replace("{test}", &format!("{test:27}"));
-    write(&folder.join("README.md"), &readme)?;
-    write_all(folder, template(language))
+    write(&project.folder.join("README.md"), &readme)?;
+    write_all(project, template(project.language))
 }
 
-pub fn write_sdk(folder: &Path, language: Language) -> anyhow::Result<()> {
-    write_all(folder, sdk(language))
+pub fn write_sdk(project: &Project) -> anyhow::Result<()> {
+    write_all(project, sdk(project.language))
 }
 
 pub fn has_sdk(folder: &Path, language: Language) -> bool {
@@ -48,20 +48,20 @@ fn sdk(language: Language) -> &'static Dir<'static> {
     template(language).get_dir(SDK).expect("each template has it")
 }
 
-fn write_all(folder: &Path, from: &Dir) -> anyhow::Result<()> {
+fn write_all(project: &Project, from: &Dir) -> anyhow::Result<()> {
     for file in from.files() {
-        let mut path = folder.join(file.path());
+        let mut path = project.folder.join(file.path());
         if path.extension().is_some_and(|extension| extension == "in") {
             path.set_extension("");
         }
         let mut text = String::from_utf8_lossy(file.contents());
         if path.ends_with("Cargo.toml") {
-            text = outside_our_workspace(&text).into();
+            text = outside_our_workspace(&text).replace("{name}", &project.name()).into();
         }
         write(&path, &text)?;
     }
     let mut folders = from.dirs().filter(|inner| !inner.path().ends_with("__pycache__"));
-    folders.try_for_each(|inner| write_all(folder, inner))
+    folders.try_for_each(|inner| write_all(project, inner))
 }
 
 fn outside_our_workspace(manifest: &str) -> String {

@@ -95,8 +95,9 @@ impl Project {
             "{} is not empty; name a new folder",
             folder.display()
         );
-        files::write_project(folder, language)?;
-        Ok(Self { folder: folder.to_owned(), language })
+        let project = Self { folder: folder.to_owned(), language };
+        files::write_project(&project)?;
+        Ok(project)
     }
 
     pub fn at(folder: &Path) -> Option<Self> {
@@ -118,6 +119,16 @@ impl Project {
         Self::at(if folder.as_os_str().is_empty() { Path::new(".") } else { folder })
     }
 
+    /// Its folder's, made fit for a handler and for a crate. Crates of one name that share a target
+    /// folder would get each other's module.
+    pub fn name(&self) -> String {
+        let folder = std::path::absolute(&self.folder).unwrap_or_default();
+        let name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let words = name.split(|letter: char| !letter.is_ascii_alphanumeric());
+        let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+        if words.is_empty() { "mine".to_owned() } else { words.join("_") }
+    }
+
     pub fn module(&self) -> PathBuf {
         self.folder.join(MODULE)
     }
@@ -127,7 +138,7 @@ impl Project {
         let folder = self.folder.canonicalize()?;
         // `dev` and a build by hand would otherwise install into one folder at once.
         let _turn = tool::lock(&folder).await?;
-        files::write_sdk(&folder, self.language)?;
+        files::write_sdk(self)?;
         let work = tempfile::Builder::new().prefix(".build-").tempdir_in(&folder)?;
         let built = work.path().join(MODULE);
         match self.language {

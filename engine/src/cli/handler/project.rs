@@ -51,17 +51,12 @@ fn new(folder: &Path, language: Language, output: Output) -> anyhow::Result<()> 
         format!("Build it with `hookmoor handler build {}`.", folder.display()),
         "Or add this to hookmoor.toml, and `hookmoor dev` builds it each time you save:".into(),
         String::new(),
-        format!("[handlers.{}]", handler_name(folder)),
+        format!("[handlers.{}]", project.name()),
         "source = \"stripe\"".into(),
         "events = [\"*\"]".into(),
         format!("module = {}", toml::Value::from(module.display().to_string())),
     ];
     advice.iter().try_for_each(|line| output.note(line))
-}
-
-fn handler_name(folder: &Path) -> String {
-    let name = folder.file_name().map_or("mine".into(), |name| name.to_string_lossy());
-    name.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_")
 }
 
 async fn build(folder: &Path, output: Output) -> anyhow::Result<()> {
