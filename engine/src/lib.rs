@@ -8,7 +8,14 @@
 //!                                  └→ dead_letter
 //! ```
 //!
-//! `docs/architecture.md` has the reasons.
+//! `docs/architecture.md` has the reasons. The library is there for the binary: its interface is the
+//! command line and the admin API, and it exports only [`main`].
+
+#![warn(missing_docs)]
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
+// The binary's allocator.
+use mimalloc as _;
 
 mod admin;
 mod alerts;
@@ -42,4 +49,6 @@ mod upkeep;
 mod verifier;
 
 pub use cli::main;
+// For the black-box tests.
+#[cfg(feature = "faults")]
 pub use private_postgres::PrivatePostgres;

@@ -17,7 +17,7 @@ use crate::data_dir::{random_token, write_private};
 const NOBODY: u32 = 65_534;
 const START_WITHIN: Duration = Duration::from_mins(1);
 
-/// Stops when dropped.
+/// A Postgres server on a free loopback port. It stops when dropped.
 pub struct PrivatePostgres {
     programs: PathBuf,
     /// Holds the cluster, its password and its log.
@@ -81,6 +81,7 @@ impl PrivatePostgres {
         Ok(postgres)
     }
 
+    /// Its superuser's, with the password.
     pub fn url(&self) -> String {
         format!("postgres://postgres:{}@127.0.0.1:{}/postgres", self.password, self.port)
     }

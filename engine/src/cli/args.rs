@@ -10,22 +10,26 @@ use super::{handler, replay, sweep, upkeep};
 use crate::admin::api::Filters;
 use crate::event::Rate;
 
+const GLOBAL: &str = "Options for every command";
+
 /// Receives webhooks, stores them, and applies each to Postgres exactly once.
 #[derive(Parser)]
 #[command(
     name = "hookmoor",
     version,
-    after_help = "Start with `hookmoor demo`, or `hookmoor init` and `hookmoor dev`."
+    after_help = "Example: hookmoor init && hookmoor dev\n\n\
+                  A command exits with 0 if it did its work, 1 if it did not, and 2 if it is malformed."
 )]
 pub struct Args {
     /// The config file
-    #[arg(long, global = true, value_name = "FILE", default_value = "hookmoor.toml")]
+    #[arg(long, global = true, help_heading = GLOBAL, value_name = "FILE")]
+    #[arg(default_value = "hookmoor.toml", env = "HOOKMOOR_CONFIG", hide_env_values = true)]
     pub config: PathBuf,
     /// Print a JSON object on each line
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = GLOBAL)]
     pub json: bool,
     /// Do not ask before acting
-    #[arg(long, short, global = true)]
+    #[arg(long, short, global = true, help_heading = GLOBAL)]
     pub yes: bool,
     #[command(subcommand)]
     pub command: Command,
@@ -52,8 +56,8 @@ pub enum Command {
     /// Run the engine until SIGTERM
     #[command(after_help = "Example: hookmoor serve --config /etc/hookmoor/hookmoor.toml")]
     Serve,
-    /// Run the engine, rebuild handlers on save and print each event; with migrations applied, and
-    /// a private Postgres if none is set
+    /// Run the engine with migrations applied, a private Postgres if none is set, and handlers
+    /// rebuilt on save
     #[command(after_help = "Example: hookmoor dev")]
     Dev,
     /// Sign a payload as the provider would, and post it
@@ -131,7 +135,7 @@ pub enum Command {
     #[command(flatten)]
     Replay(replay::Command),
     /// Write, build, test and deploy handlers
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example: hookmoor handler new refunds --lang rust")]
     Handler(handler::Command),
     #[command(flatten)]
     Sweep(sweep::Command),
@@ -140,6 +144,15 @@ pub enum Command {
     /// Read the config and secret files again, as SIGHUP does
     #[command(after_help = "Example: hookmoor check && hookmoor reload")]
     Reload,
+    /// Print a script that completes commands and flags in your shell
+    #[command(after_help = "Example: source <(hookmoor completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the JSON Schema of hookmoor.toml, for your editor. `init` writes it too
+    #[command(after_help = "Example: hookmoor config-schema > hookmoor.schema.json")]
+    ConfigSchema,
     /// Measure this machine, from request to row, in a temporary project
     #[command(after_help = "Example: hookmoor bench --events 200000 --connections 64")]
     Bench(Bench),

@@ -32,7 +32,9 @@ pub async fn run(output: Output) -> anyhow::Result<()> {
     })
     .await?;
     output.note("")?;
-    output.note("Every step held. For a project of your own: `hookmoor init`, then `hookmoor dev`.")
+    output.heading(
+        "Every step held. For a project of your own: `hookmoor init`, then `hookmoor dev`.",
+    )
 }
 
 struct Demo<'a> {
@@ -129,7 +131,7 @@ impl Demo<'_> {
     fn begin(&mut self, step: &'static str) -> anyhow::Result<()> {
         self.step = step;
         self.output.note("")?;
-        self.output.note(step)
+        self.output.heading(step)
     }
 
     fn saw(&self, what: impl AsRef<str>) -> anyhow::Result<()> {

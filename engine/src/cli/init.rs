@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::output::Output;
 use crate::builtin;
+use crate::config::json_schema;
 use crate::data_dir::{random_token, write_private};
 
 pub const PAYMENT: &str = include_str!("../../templates/payment.json");
@@ -40,7 +41,9 @@ pub fn run(config: &Path, output: Output) -> anyhow::Result<()> {
         ("secrets/github", random_token() + "\n"),
     ];
 
-    let files = FILES.iter().map(|(name, text)| (folder.join(name), *text, false));
+    let schema = format!("{:#}\n", json_schema());
+    let files = FILES.iter().copied().chain([("hookmoor.schema.json", &*schema)]);
+    let files = files.map(|(name, text)| (folder.join(name), text, false));
     let secrets = secrets.iter().map(|(name, text)| (folder.join(name), text.as_str(), true));
     let config = (config.to_owned(), include_str!("../../templates/hookmoor.toml"), false);
     for (path, text, private) in files.chain(secrets).chain([config]) {

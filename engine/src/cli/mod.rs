@@ -6,6 +6,7 @@ mod check;
 mod dashboard;
 mod dead;
 mod demo;
+mod editing;
 mod events;
 mod handler;
 mod init;
@@ -27,13 +28,13 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use args::{Args, Command};
+pub use args::Args;
+use args::Command;
 use output::Output;
 
 use crate::admin::Client;
 use crate::config::ConfigFile;
 use crate::telemetry;
-use crate::text::printable;
 
 /// Runs the command on the command line. It exits with 1 if that fails, and 2 if it is malformed.
 pub fn main() -> ExitCode {
@@ -63,8 +64,7 @@ pub fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            let message = format!("{error:#}");
-            eprintln!("error: {}", message.lines().map(printable).collect::<Vec<_>>().join("\n"));
+            output::report(&error);
             ExitCode::FAILURE
         }
     }
@@ -107,6 +107,8 @@ async fn run(Args { config, json, yes, command }: Args) -> anyhow::Result<()> {
         Command::Handler(command) => handler::run(command, &config, output).await,
         Command::Sweep(command) => sweep::run(command, &client()?, output).await,
         Command::Upkeep(command) => upkeep::run(command, &config, output).await,
+        Command::Completions { shell } => editing::completions(shell),
+        Command::ConfigSchema => editing::config_schema(),
         Command::Reload => repair::reload(&client()?, output).await,
         Command::Bench(args) => bench::run(args, output).await,
     }

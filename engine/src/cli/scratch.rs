@@ -15,10 +15,11 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::migrate::connect;
 use crate::admin::{Client, api};
+use crate::builtin;
 use crate::config::{ConfigFile, Source};
 use crate::data_dir::{DataDir, random_token};
+use crate::private_postgres::PrivatePostgres;
 use crate::runner::Database;
-use crate::{PrivatePostgres, builtin};
 
 const PATIENCE: Duration = Duration::from_mins(1);
 

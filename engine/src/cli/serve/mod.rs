@@ -8,7 +8,8 @@ use self::rebuild::Rebuilder;
 use super::migrate;
 use super::output::Output;
 use crate::config::ConfigFile;
-use crate::{PrivatePostgres, server};
+use crate::private_postgres::PrivatePostgres;
+use crate::server;
 
 pub async fn serve(file: ConfigFile) -> anyhow::Result<()> {
     let _lock = file.fixed().data_dir.lock()?;

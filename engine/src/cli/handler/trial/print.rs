@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::rows::{self, Sides};
-use crate::cli::output::{Output, count, word};
+use crate::cli::output::{Output, count, style, word};
 use crate::trial::{Check, Finding, Line, Rehearsed, Run};
 
 /// Differing events that are shown in full.
@@ -61,7 +61,7 @@ impl Results {
         let attempt =
             if run.attempt > 1 { format!(", attempt {}", run.attempt) } else { String::new() };
         let heading = format!("{:<8} {} {}{attempt}{file}", word(run.outcome), run.kind, run.id);
-        self.output.say(run, heading)?;
+        self.output.say_in(verdict(run.outcome.passes()), run, heading)?;
         let mut lines: Vec<_> = run.printed.iter().map(|line| format!("printed: {line}")).collect();
         lines.extend(run.reason.iter().flat_map(|reason| reason.lines()).map(str::to_owned));
         lines.extend(run.retried.then(|| "it is retried after the others".to_owned()));
@@ -94,7 +94,7 @@ impl Results {
             ),
         };
         self.output.note("")?;
-        self.output.say(finding, heading)?;
+        self.output.say_in(verdict(finding.ok), finding, heading)?;
         let mut lines = Vec::new();
         if let Some(sides) = sides {
             let more = if finding.order.len() > MOST_NAMED { ", …" } else { "" };
@@ -209,6 +209,10 @@ impl Rehearsal {
         lines.extend(rows::differences(&event.differences, Self::SIDES));
         indent(self.output, lines)
     }
+}
+
+fn verdict(passed: bool) -> anstyle::Style {
+    if passed { style::GOOD } else { style::BAD }
 }
 
 fn ignored(columns: &[String]) -> Option<String> {

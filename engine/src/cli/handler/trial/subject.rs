@@ -6,10 +6,10 @@ use std::sync::Arc;
 use anyhow::{Context, bail, ensure};
 
 use super::Test;
-use crate::PrivatePostgres;
 use crate::cli::{migrate, serve};
 use crate::config::{ConfigError, ConfigFile, Handler, ModuleSource, Source};
 use crate::deploy::vet;
+use crate::private_postgres::PrivatePostgres;
 use crate::runner::{Database, Program, Sandbox};
 use crate::text::suggest;
 

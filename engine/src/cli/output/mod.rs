@@ -1,13 +1,20 @@
 //! What commands print. Senders choose much of it, so every cell is escaped for the terminal.
+//!
+//! Styled text goes through anstream, which drops the styles in a pipe and under `NO_COLOR`.
+
+pub mod style;
+mod table;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::time::Duration;
 
+use anstyle::Style;
 use anyhow::ensure;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
-use tabwriter::TabWriter;
+
+pub use table::{Table, table};
 
 use crate::event::Moment;
 use crate::text::printable;
@@ -21,10 +28,24 @@ pub struct Output {
 impl Output {
     /// Prints `value` under `--json`, and `line` otherwise.
     pub fn say(self, value: &impl Serialize, line: impl Display) -> anyhow::Result<()> {
+        self.say_in(Style::new(), value, line)
+    }
+
+    pub fn say_in(
+        self,
+        style: Style,
+        value: &impl Serialize,
+        line: impl Display,
+    ) -> anyhow::Result<()> {
         if self.json {
             return json_lines([value]);
         }
-        Ok(writeln!(io::stdout(), "{}", printable(&line.to_string()))?)
+        Ok(writeln!(anstream::stdout(), "{style}{}{style:#}", printable(&line.to_string()))?)
+    }
+
+    /// As `note`, for a line that others come under.
+    pub fn heading(self, line: impl Display) -> anyhow::Result<()> {
+        if self.json { Ok(()) } else { self.say_in(style::HEADING, &(), line) }
     }
 
     /// Prints a line for people, and nothing under `--json`.
@@ -43,7 +64,7 @@ impl Output {
         match items {
             _ if self.json => json_lines(items),
             [] => self.note(if_none),
-            _ => table([head.map(str::to_owned)].into_iter().chain(items.iter().map(row))),
+            _ => Table::new(&head).print(items.iter().map(row)),
         }
     }
 
@@ -84,13 +105,12 @@ pub fn json_lines(items: impl IntoIterator<Item = impl Serialize>) -> anyhow::Re
     Ok(out.flush()?)
 }
 
-pub fn table(rows: impl IntoIterator<Item = impl AsRef<[String]>>) -> anyhow::Result<()> {
-    let mut out = TabWriter::new(BufWriter::new(io::stdout().lock()));
-    for row in rows {
-        let cells: Vec<_> = row.as_ref().iter().map(|cell| printable(cell)).collect();
-        writeln!(out, "{}", cells.join("\t"))?;
-    }
-    Ok(out.flush()?)
+pub fn report(error: &anyhow::Error) {
+    let message = format!("{error:#}");
+    let message = message.lines().map(printable).collect::<Vec<_>>().join("\n");
+    let style = style::BAD.bold();
+    // There is nowhere left to say that this failed.
+    let _ = writeln!(anstream::stderr(), "{style}error:{style:#} {message}");
 }
 
 /// An enum's variant as the API spells it.
