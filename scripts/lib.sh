@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the scripts share: each `need_` function gets one thing if it is missing.
+# What the scripts share: each `need_` function gets one thing if it is missing. None uses sudo.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 tools=$root/target/tools
@@ -27,58 +27,129 @@ apt_unpack() {
         mkdir -p "$apt/lists/partial" "$apt/cache/archives/partial"
         apt-get "${options[@]}" update &&
             apt-get "${options[@]}" install -y --download-only --no-install-recommends "$@" >/dev/null &&
-            find "$apt/cache/archives" -name '*.deb' -exec dpkg -x {} "$programs/debian" \;
+            find "$apt/cache/archives" -name '*.deb' -exec dpkg -x {} "$programs/debian" \; -delete &&
+            adapt_unpacked
     ) && use_unpacked
+}
+
+# Tells the programs that expect to be in /usr where their files are.
+adapt_unpacked() {
+    local debian=$programs/debian link
+    find "$debian" -type l -lname '/*' | while read -r link; do
+        [ ! -e "$debian$(readlink "$link")" ] || ln -sfn "$debian$(readlink "$link")" "$link"
+    done
+    if [ -d "$debian/usr/include/wasm32-wasi" ]; then
+        wrap clang "$debian/usr/bin/clang" "--sysroot=$debian/usr"
+        wrap clang-tidy "$debian/usr/bin/clang-tidy" "--extra-arg=--sysroot=$debian/usr"
+    fi
+    wrap chromium "$debian/usr/lib/chromium/chromium"
+}
+
+# wrap NAME PROGRAM OPTION...
+wrap() {
+    [ -x "$2" ] || return 0
+    mkdir -p "$programs/bin"
+    printf '#!/usr/bin/env bash\nexec %s"$@"\n' "$(printf '%q ' "${@:2}")" >"$programs/bin/$1"
+    chmod +x "$programs/bin/$1"
+}
+
+from_conda() {
+    local action=create
+    [ ! -d "$programs/conda/conda-meta" ] || action=install
+    has micromamba && micromamba $action -qy -p "$programs/conda" -c conda-forge "$@" >&2 && use_unpacked
 }
 
 use_unpacked() {
     local dir
-    for dir in "$programs"/debian/usr/{lib/postgresql/*/bin,bin,sbin} "$programs/conda/bin"; do
+    # These stand in for programs that the system has, but that will not do.
+    for dir in "$programs"/{bin,conda/bin}; do
+        [ ! -d "$dir" ] || PATH=$dir:$PATH
+    done
+    for dir in "$programs"/debian/usr/{lib/postgresql/*/bin,bin,sbin}; do
         [ ! -d "$dir" ] || PATH=$PATH:$dir
     done
-    for dir in "$programs"/debian/{usr/,}lib/*-linux-gnu; do
+    for dir in "$programs"/debian/{usr/,}lib/*-linux-gnu{,/pulseaudio}; do
         [ ! -d "$dir" ] || export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$dir
     done
+    if [ -d "$programs/debian/usr/share/fonts" ]; then
+        export XDG_DATA_HOME=$programs/debian/usr/share
+        [ -d /etc/fonts ] || export FONTCONFIG_PATH=$programs/debian/etc/fonts
+    fi
 }
 
-# need_program PROGRAM PACKAGE
+# need_program PROGRAM PACKAGE...
 need_program() {
-    has "$1" || { apt_unpack "$2" && has "$1"; } || die "$1 is missing; install $2 and run this again"
+    has "$1" || { apt_unpack "${@:2}" && has "$1"; } || die "$1 is missing; install ${*:2} and run this again"
 }
 
-# Installs Debian packages for real. Compilers and browsers work only where they were meant to be.
+# Installs Debian packages for real, which only root can.
 apt_install() {
-    local as_root=(env DEBIAN_FRONTEND=noninteractive)
-    [ "$(id -u)" = 0 ] || as_root=(sudo "${as_root[@]}")
+    { [ "$(id -u)" = 0 ] && has apt-get; } || return 1
     echo "Installing $*" >&2
-    "${as_root[@]}" apt-get update -qq && "${as_root[@]}" apt-get install -qq --no-install-recommends "$@" >/dev/null
+    apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
 }
 
-# need_installed PROGRAM PACKAGE...
+# For compilers and browsers, which are best where they were meant to be: need_installed PROGRAM PACKAGE...
 need_installed() {
-    has "$1" || apt_install "${@:2}" || die "$1 is missing; install ${*:2} and run this again"
+    has "$1" || apt_install "${@:2}" || need_program "$@"
 }
 
-need_node() {
-    need_installed npm nodejs npm
-    node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' ||
-        die "Node.js is too old; install version 20 or later"
-}
-
-# What `hookmoor handler build` needs, beside Rust and Node.js.
-need_languages() {
-    need_installed make make
-    python3 -c 'import ensurepip' 2>/dev/null || apt_install python3 python3-venv ||
-        die "Python is missing; install 3.11 or later, with its venv module"
-    mkdir -p "$tools"
-    clang --target=wasm32-wasi -mexec-model=reactor -x c /dev/null -o "$tools/probe.wasm" 2>/dev/null ||
-        apt_install clang lld wasi-libc libclang-rt-dev-wasm32 ||
-        die "there is no clang that can link for WASI; install it with wasi-libc"
+# Unpacked, it would not find the system's headers and libraries.
+need_compiler() {
+    has "$1" || apt_install build-essential || die "$1 is missing; install build-essential and run this again"
 }
 
 need_rust() {
     has cargo || die "cargo is missing; install Rust 1.95 or later from https://rustup.rs"
-    need_installed cc build-essential
+    # rustup looks for its toolchains in the home folder, which need not be the one that it is in.
+    local beside
+    beside=$(dirname "$(command -v cargo)")/../../.rustup
+    [ -d "${RUSTUP_HOME:-$HOME/.rustup}/toolchains" ] || [ ! -d "$beside" ] || export RUSTUP_HOME=$beside
+    need_compiler cc
+}
+
+has_node() { has npm && node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)'; }
+
+need_node() {
+    has_node || from_conda nodejs=22 || { apt_install nodejs npm && has_node; } ||
+        die "Node.js is missing or too old; install version 20 or later from https://nodejs.org"
+}
+
+has_python() { python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; }
+
+need_python() {
+    has_python || { apt_install python3 python3-venv && has_python; } || from_conda python=3.12 ||
+        die "Python is missing or too old; install 3.11 or later, with its venv module"
+}
+
+has_wasi_clang() {
+    mkdir -p "$tools"
+    clang --target=wasm32-wasi -mexec-model=reactor -x c /dev/null -o "$tools/probe.wasm" 2>/dev/null
+}
+
+# What `hookmoor handler build` needs, beside Rust and Node.js.
+need_languages() {
+    local packages=(clang lld wasi-libc libclang-rt-dev-wasm32)
+    need_installed make make
+    need_python
+    has_wasi_clang || apt_install "${packages[@]}" || { apt_unpack "${packages[@]}" && has_wasi_clang; } ||
+        die "there is no clang that can link for WASI; install ${packages[*]} and run this again"
+}
+
+# `npm ci`, unless the lock file is as it was the last time.
+npm_install() {
+    cmp -s package-lock.json node_modules/.installed ||
+        { npm ci --no-audit --no-fund --loglevel=error && cp package-lock.json node_modules/.installed; }
+}
+
+# Fills a virtual environment, unless the lists are as they were the last time: pip_install FOLDER LIST...
+pip_install() {
+    local lists=("${@:2}")
+    cat "${lists[@]}" | cmp -s - "$1/.installed" || {
+        python3 -m venv "$1" &&
+            "$1/bin/pip" install --quiet --disable-pip-version-check "${lists[@]/#/--requirement=}" &&
+            cat "${lists[@]}" >"$1/.installed"
+    }
 }
 
 # Puts Postgres's programs on the PATH. Debian keeps them off it.
@@ -91,8 +162,7 @@ find_postgres() {
 }
 
 need_postgres() {
-    find_postgres || { apt_unpack postgresql && has initdb; } ||
-        { has micromamba && micromamba create -qy -p "$programs/conda" -c conda-forge postgresql && use_unpacked; } ||
+    find_postgres || { apt_unpack postgresql && has initdb; } || from_conda postgresql ||
         die "Postgres is missing; install it, and put its initdb on the PATH"
 }
 
