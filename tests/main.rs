@@ -7,6 +7,7 @@ mod flow;
 mod harness;
 mod languages;
 mod main_path;
+mod manual;
 mod on_call;
 mod promises;
 mod providers;

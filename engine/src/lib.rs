@@ -30,6 +30,8 @@ mod faults;
 mod http_client;
 mod inbox;
 mod ingress;
+#[cfg(test)]
+mod manual;
 mod nodes;
 mod private_postgres;
 mod providers;
