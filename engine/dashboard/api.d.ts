@@ -16,6 +16,7 @@ export interface Status {
   disk_free_bytes: number | null;
   disk_reserve_bytes: number | null;
   file_bytes: number;
+  live_bytes: number | null;
   records_since: string | null;
   oldest_pending: string | null;
   version: string;
@@ -24,6 +25,21 @@ export interface Status {
   databases: { name: string; up: boolean; down_since: string | null; reason: string | null }[];
   sources: { name: string; provider: string }[];
   handlers: HandlerStatus[];
+  /** Empty unless the inbox is shared. */
+  nodes: NodeStatus[];
+}
+
+export interface NodeStatus {
+  name: string;
+  role: "both" | "receive" | "process";
+  version: string;
+  config: string;
+  config_differs: boolean;
+  started_at: string;
+  seen_at: string;
+  alive: boolean;
+  leads: boolean;
+  this: boolean;
 }
 
 export interface Gap {

@@ -17,8 +17,20 @@ const LOW_DISK = 4;
 
 /** @param {Status} status @param {Rejection[]} rejections */
 export function concerns(status, rejections) {
-  const all = [...ofEngine(status), ...ofHandlers(status), ...ofIntake(status, rejections)];
+  const all = [
+    ...ofEngine(status),
+    ...ofNodes(status),
+    ...ofHandlers(status),
+    ...ofIntake(status, rejections),
+  ];
   return all.sort((a, b) => Number(b.tone === "bad") - Number(a.tone === "bad"));
+}
+
+/** A node that only processes speaks for those that receive. @param {Status} status */
+export function intakeProblem({ intake_problem, nodes }) {
+  if (!nodes.some((node) => node.this && node.role === "process")) return intake_problem;
+  const received = nodes.some((node) => node.alive && node.role !== "process");
+  return received ? null : "no node that receives is running";
 }
 
 /** @param {Gap} gap */
@@ -31,14 +43,11 @@ export function describeGap(gap) {
 const lengthOf = ({ from, to }) => Date.parse(to) - Date.parse(from);
 
 /** @param {Status} status @returns {Generator<Concern>} */
-function* ofEngine({
-  intake_problem,
-  disk_free_bytes: free,
-  disk_reserve_bytes: reserve,
-  databases,
-}) {
-  if (intake_problem) {
-    yield { tone: "bad", title: "Intake is answering 503", detail: sentence(intake_problem) };
+function* ofEngine(status) {
+  const { disk_free_bytes: free, disk_reserve_bytes: reserve, databases } = status;
+  const problem = intakeProblem(status);
+  if (problem) {
+    yield { tone: "bad", title: "Intake is not accepting", detail: sentence(problem) };
   } else if (free !== null && reserve !== null && free < LOW_DISK * reserve) {
     const detail = `Intake stops at ${bytes(reserve)}. Free some space, or shorten retention.`;
     yield { tone: "warn", title: `Only ${bytes(free)} of disk is free`, detail };
@@ -47,6 +56,19 @@ function* ofEngine({
     if (!down_since) continue;
     const detail = `Events are still stored, and run when it is back. It said: ${reason}`;
     yield { tone: "bad", title: `The database \`${name}\` went down ${ago(down_since)}`, detail };
+  }
+}
+
+/** @param {Status} status @returns {Generator<Concern>} */
+function* ofNodes({ nodes }) {
+  for (const { name, alive, seen_at, config_differs } of nodes) {
+    if (!alive) {
+      const detail = `It was last seen ${ago(seen_at)}, and the other nodes have taken its work.`;
+      yield { tone: "warn", title: `The node \`${name}\` is lost`, detail };
+    } else if (config_differs) {
+      const detail = "Give it the same config and secrets as the others, and run `hookmoor reload` there.";
+      yield { tone: "warn", title: `The config of the node \`${name}\` differs`, detail };
+    }
   }
 }
 

@@ -15,10 +15,12 @@ const TONES = {
   running: "good",
   live: "good",
   up: "good",
+  leading: "good",
   accepting: "good",
   dead: "bad",
   refused: "bad",
   down: "bad",
+  lost: "bad",
   refusing: "bad",
   pending: "busy",
   waiting: "busy",
@@ -27,6 +29,7 @@ const TONES = {
   paused: "warn",
   held_up: "warn",
   removed: "warn",
+  differs: "warn",
 };
 
 /** @param {string} word */

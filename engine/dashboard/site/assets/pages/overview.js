@@ -1,6 +1,6 @@
 import { refresh } from "../actions.js";
 import { get } from "../api.js";
-import { concerns } from "../attention.js";
+import { concerns, intakeProblem } from "../attention.js";
 import { chart } from "../chart.js";
 import { fill, h } from "../dom.js";
 import { age, bytes, compact, number, span } from "../format.js";
@@ -36,7 +36,7 @@ export function overview() {
       { name: "Waiting", tone: "busy", value: (it) => it.pending },
     ]),
   ];
-  const [top, bottom] = [h("div", "stack"), h("div", "split")];
+  const [top, bottom] = [h("div", "stack"), h("div", "stack")];
   const choose = (/** @type {number} */ range) => {
     minutes = range;
     refresh();
@@ -68,7 +68,8 @@ export function overview() {
         tiles(status, pulse),
       );
       for (const { update } of charts) update(pulse, minutes);
-      fill(bottom, handlers(status), system(status));
+      const split = h("div", "split", handlers(status), system(status));
+      fill(bottom, split, status.nodes.length > 0 && nodes(status));
     },
   };
 }
@@ -94,7 +95,7 @@ function attention(status, rejections) {
 }
 
 /** @param {Status} status @param {Pulse} pulse */
-function tiles({ events, pending, dead, oldest_pending, file_bytes }, { points }) {
+function tiles({ events, pending, dead, oldest_pending, file_bytes, nodes }, { points }) {
   const received = points.reduce((sum, point) => sum + point.received, 0);
   /** @type {[string, number, string, string][]} */
   const all = [
@@ -111,7 +112,7 @@ function tiles({ events, pending, dead, oldest_pending, file_bytes }, { points }
       href("events", { state: "pending" }),
     ],
     ["Dead", dead, dead ? "kept until you decide" : "none to review", href("dead")],
-    ["Stored", events, `${bytes(file_bytes)} on disk`, href("events")],
+    ["Stored", events, `${bytes(file_bytes)} ${nodes.length ? "in Postgres" : "on disk"}`, href("events")],
   ];
   const links = all.map(([name, value, note, to]) =>
     h(
@@ -143,7 +144,22 @@ function handlers({ handlers }) {
 }
 
 /** @param {Status} status */
-function system({ intake_problem, databases, disk_free_bytes, records_since }) {
+function nodes({ nodes }) {
+  const roles = { both: "Receives and processes", receive: "Receives", process: "Processes" };
+  const list = table(nodes, [
+    ["Node", (it) => [it.name, it.this && h("small", "muted", " this one")], "lead"],
+    ["State", (it) => badge(!it.alive ? "lost" : it.leads ? "leading" : "up")],
+    ["Role", (it) => roles[it.role], "muted"],
+    ["Config", (it) => [h("code", "", it.config), it.config_differs && [" ", badge("differs")]]],
+    ["Version", (it) => it.version, "muted optional"],
+    ["Started", (it) => timeAgo(it.started_at), "muted optional"],
+  ]);
+  return card("Nodes", list);
+}
+
+/** @param {Status} status */
+function system(status) {
+  const { databases, disk_free_bytes, records_since } = status;
   /** @type {[string, Node][]} */
   const reach = databases.map(({ name, up, down_since }) => [
     databases.length > 1 ? `Database “${name}”` : "Database",
@@ -152,7 +168,7 @@ function system({ intake_problem, databases, disk_free_bytes, records_since }) {
   return card(
     "System",
     facts([
-      ["Intake", badge(intake_problem ? "refusing" : "accepting")],
+      ["Intake", badge(intakeProblem(status) ? "refusing" : "accepting")],
       ...reach,
       ["Disk free", disk_free_bytes !== null && bytes(disk_free_bytes)],
       ["Records go back to", records_since && time(records_since)],
