@@ -15,6 +15,7 @@ use crate::event::{Moment, Name};
 use crate::inbox::{self, Inbox, Member};
 use crate::rejections::Rejection;
 use crate::scheduler::Reach;
+use crate::telemetry::Tally;
 
 /// All that one node says of itself. Nodes of two releases read each other's, so fields may be missing.
 #[derive(Default, Serialize, Deserialize)]
@@ -33,6 +34,8 @@ pub struct Report {
     /// By source: the requests accepted and refused since it started.
     pub requests: BTreeMap<Name, [u64; 2]>,
     pub rejections: Vec<Rejection>,
+    /// Its last few seconds, each with its number, for the charts.
+    pub seconds: Vec<(u64, Tally)>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -66,7 +69,8 @@ impl Nodes {
     }
 
     pub fn publish(&self, report: &Report) {
-        self.inbox.publish(serde_json::to_vec(report).expect("a report is plain data"));
+        let json = serde_json::to_vec(report).expect("a report is plain data");
+        self.inbox.publish(json, report.role.receives());
     }
 
     /// Empty unless the inbox is shared.
@@ -96,16 +100,16 @@ impl Nodes {
     /// What the other live nodes have to say, as of the last refresh.
     pub fn ask<T, I: IntoIterator<Item = T>>(
         &self,
-        question: impl Fn(&str, &Report) -> I,
+        question: impl Fn(&NodeStatus, &Report) -> I,
     ) -> Vec<T> {
         let known = self.known.load();
         let others = known.iter().filter(|(node, _)| node.alive && !node.this);
-        others.flat_map(|(node, report)| question(&node.name, report)).collect()
+        others.flat_map(|(node, report)| question(node, report)).collect()
     }
 }
 
 fn describe(member: Member) -> Option<(NodeStatus, Report)> {
-    let Member { started_at, seen_at, is_this, alive, leads, address, report } = member;
+    let Member { started_at, seen_at, is_this, alive, leads, address, report, .. } = member;
     let report: Report = serde_json::from_slice(&report).ok()?;
     let (address, port) = (
         address.unwrap_or_else(|| "local".into()),

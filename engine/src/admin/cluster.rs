@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Admin;
 use crate::alerts::Vitals;
-use crate::nodes::Report;
+use crate::nodes::{NodeStatus, Report};
 use crate::rejections::Rejection;
 use crate::scheduler::Reach;
 
@@ -49,6 +49,7 @@ impl Admin {
                 .map(|(name, it)| (name.clone(), it.traffic().counts()))
                 .collect(),
             rejections: rejections.take(REJECTIONS_SHARED).collect(),
+            seconds: self.watch.history.lock().own_latest(),
         }
     }
 
@@ -73,8 +74,8 @@ impl Admin {
     }
 
     pub(super) fn refusal(&self, handler: &str) -> Option<String> {
-        let elsewhere = |node: &str, it: &Report| {
-            it.refused.get(handler).map(|why| format!("on {node}: {why}"))
+        let elsewhere = |node: &NodeStatus, it: &Report| {
+            it.refused.get(handler).map(|why| format!("on {}: {why}", node.name))
         };
         self.deployments.refusal(handler).or_else(|| self.nodes.ask(elsewhere).pop())
     }

@@ -39,7 +39,7 @@ pub fn complete(mut document: OpenApi) -> OpenApi {
         .content("application/json", Content::new(Some(Ref::from_schema_name("Problem"))))
         .build();
 
-    for (path, item) in document.paths.paths.iter_mut() {
+    for (path, item) in &mut document.paths.paths {
         let operations = [
             ("GET", &mut item.get),
             ("POST", &mut item.post),

@@ -10,10 +10,11 @@ use tokio::sync::OnceCell;
 use tokio::time::MissedTickBehavior;
 
 use super::Admin;
+use super::api::Gap;
 use crate::event::{Moment, Seq};
-use crate::inbox::Filter;
+use crate::inbox::{self, Filter};
 use history::History;
-use listening::Listening;
+use listening::{Listening, gaps_between};
 
 const WARM_EVERY: Duration = Duration::from_secs(30);
 
@@ -46,7 +47,8 @@ impl Admin {
             if let Ok(summary) = self.inbox.summary().await {
                 pending = summary.handlers.values().map(|backlog| backlog.record.pending).sum();
             }
-            self.watch.history.lock().add(Moment::now(), self.series.pulse.take(), pending);
+            let others = self.nodes.ask(|node, it| [(node.started_at, it.seconds.clone())]);
+            self.watch.history.lock().add(Moment::now(), self.series.pulse.take(), others, pending);
         }
     }
 
@@ -55,8 +57,19 @@ impl Admin {
         self.listening().await.sign_off();
     }
 
+    /// When no node was listening, newest first.
+    pub(super) async fn gaps(&self) -> inbox::Result<Vec<Gap>> {
+        if self.inbox.is_shared() {
+            return Ok(gaps_between(&self.inbox.members().await?));
+        }
+        Ok(self.listening().await.gaps.clone())
+    }
+
     pub(super) async fn listening(&self) -> &Listening {
         let start = async || {
+            if self.inbox.is_shared() {
+                return Listening::among_others(Moment::now());
+            }
             let newest = self.inbox.search(Filter::default(), Seq::MAX, 1).await.ok();
             let last_event = newest.and_then(|mut found| found.pop()).map(|it| it.1.received_at);
             Listening::start(&self.config.load().fixed.data_dir, last_event, Moment::now())

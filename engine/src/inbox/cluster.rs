@@ -9,16 +9,21 @@ use crate::event::Moment;
 
 const LOOK_AT_LEAD_EVERY: Duration = Duration::from_millis(250);
 
-/// A node that uses the inbox, or did within the last hour and did not say goodbye.
+/// A node that uses the inbox, or one of the last that did.
+#[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Member {
     pub started_at: Moment,
     pub seen_at: Moment,
     pub is_this: bool,
     pub alive: bool,
+    /// It stopped in good order.
+    pub signed_off: bool,
+    pub receives: bool,
     pub leads: bool,
     /// As Postgres sees it.
     pub address: Option<String>,
-    /// What it last published.
+    /// What it last published. Empty once it has signed off, or been silent for an hour.
     pub report: Vec<u8>,
 }
 
@@ -61,9 +66,9 @@ impl Inbox {
     }
 
     /// Lets the other nodes know something of this one.
-    pub fn publish(&self, report: Vec<u8>) {
+    pub fn publish(&self, report: Vec<u8>, receives: bool) {
         if let Backend::Shared(shared) = &self.backend {
-            shared.publish(report);
+            shared.publish(report, receives);
         }
     }
 

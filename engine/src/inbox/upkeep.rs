@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use super::file::{Check, Copying, Draft, Findings, Step, room_for_copy};
+use super::postgres::Token;
 use super::rules::{self, Depth, Touches};
 use super::{Backend, Inbox, InboxError, Result};
 use crate::event::{Content, Event, Moment, PackedRequest, Request, Seq};
@@ -54,15 +55,31 @@ impl Drop for Erasing {
     }
 }
 
+/// While it lives, no other node erases or compacts.
+pub struct SharedTurn(#[expect(dead_code, reason = "held for its lease")] Option<Token>);
+
 impl Inbox {
-    pub fn begin_erasing(&self, seqs: &[Seq]) -> Erasing {
-        *self.being_erased.lock() = seqs.iter().copied().collect();
-        Erasing(self.clone())
+    /// `None` while some node has it.
+    pub async fn try_turn(&self) -> Result<Option<SharedTurn>> {
+        match &self.backend {
+            Backend::Local(_) => Ok(Some(SharedTurn(None))),
+            Backend::Shared(shared) => Ok(shared.try_turn().await?.map(Some).map(SharedTurn)),
+        }
     }
 
-    /// If so, an attempt that was running must not be logged.
+    /// For the turn's holder.
+    pub async fn begin_erasing(&self, seqs: &[Seq]) -> Result<Erasing> {
+        if let Backend::Shared(shared) = &self.backend {
+            shared.announce_erasure(seqs).await?;
+        }
+        *self.being_erased.lock() = seqs.iter().copied().collect();
+        Ok(Erasing(self.clone()))
+    }
+
+    /// If so, by any node, an attempt that was running must not be logged.
     pub fn is_being_erased(&self, seq: Seq) -> bool {
         self.being_erased.lock().contains(&seq)
+            || matches!(&self.backend, Backend::Shared(shared) if shared.is_being_erased(seq))
     }
 
     /// Those of these events that some handler is running.

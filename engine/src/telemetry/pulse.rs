@@ -13,7 +13,7 @@ const PRECISION: u32 = 5;
 #[derive(Default)]
 pub struct Pulse(Mutex<Tally>);
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone, serde::Serialize, serde::Deserialize)]
 pub struct Tally {
     pub received: u64,
     pub finished: u64,

@@ -24,7 +24,7 @@ const MOST_LISTED: usize = 100;
 const SHORTEST_TEXT: usize = 3;
 const TRY_AGAIN_EVERY: Duration = Duration::from_mins(1);
 
-/// What to erase: one of `ids`, `key` and `containing`.
+/// What to erase: one of `ids`, `ordering_key` and `containing`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema, clap::Args)]
 #[serde(default, deny_unknown_fields)]
 #[schema(as = EraseTarget)]
@@ -35,8 +35,8 @@ pub struct Target {
     #[arg(value_name = "ID", group = "what")]
     pub ids: Vec<String>,
     /// Every event with this ordering key
-    #[arg(long, visible_alias = "ordering-key", group = "what")]
-    pub key: Option<String>,
+    #[arg(long, value_name = "KEY", group = "what")]
+    pub ordering_key: Option<String>,
     /// Every event that holds this text, in this letter case and however it is encoded
     #[arg(long, value_name = "TEXT", group = "what", allow_hyphen_values = true)]
     pub containing: Option<String>,
@@ -84,10 +84,10 @@ enum Owed {
 
 impl Target {
     pub fn validate(&self) -> anyhow::Result<()> {
-        let given = [!self.ids.is_empty(), self.key.is_some(), self.containing.is_some()];
+        let given = [!self.ids.is_empty(), self.ordering_key.is_some(), self.containing.is_some()];
         ensure!(
             given.into_iter().filter(|&given| given).count() == 1,
-            "give one of `ids`, `key` and `containing`"
+            "give one of `ids`, `ordering_key` and `containing`"
         );
         ensure!(
             self.containing.as_ref().is_none_or(|text| text.trim().len() >= SHORTEST_TEXT),
@@ -150,6 +150,11 @@ impl Upkeep {
         let nobody = &Watcher::default();
         loop {
             let finished = async {
+                // If the inbox cannot be read, its own log says so.
+                if !self.owes_erasure().await.unwrap_or(false) {
+                    return Ok(());
+                }
+                // Whoever has the turn may be finishing it.
                 let turn = self.turn(nobody).await?;
                 if self.owes_erasure().await? {
                     tracing::warn!("an erasure was cut short, and is being finished");
@@ -190,7 +195,7 @@ impl Upkeep {
 
         let events: Vec<Seq> = events.into_iter().collect();
         let mut running = [&events[..], &quoting].concat();
-        let _kept_out_of_the_log = inbox.begin_erasing(&running);
+        let _kept_out_of_the_log = inbox.begin_erasing(&running).await?;
         for (done, seqs) in (0..).step_by(STRIDE).zip(events.chunks(STRIDE)) {
             // A clashing copy may have come since the search.
             traces.checksums.extend(inbox.erase(seqs.to_vec(), unwanted.clone()).await?);

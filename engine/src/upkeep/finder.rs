@@ -105,7 +105,7 @@ impl Upkeep {
                     return found.search(excerpt, &target, needle);
                 }
                 for (seq, event) in &excerpt.events {
-                    if target.covers(event) && event.ordering_key == target.key {
+                    if target.covers(event) && event.ordering_key == target.ordering_key {
                         found.add(*seq, event);
                     }
                 }

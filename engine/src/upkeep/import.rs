@@ -2,7 +2,6 @@
 //! already has is passed over, so importing twice or after a failure does no harm.
 
 use std::collections::HashMap;
-use std::sync::atomic::Ordering;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use bytes::{Bytes, BytesMut};
@@ -63,7 +62,10 @@ impl Upkeep {
             anyhow::Ok(())
         };
         let read = read.await;
-        self.backdated.store(true, Ordering::Relaxed);
+        if totals.imported > 0 {
+            // Without the note, retention comes to them within a day all the same.
+            let _ = self.note_import().await;
+        }
         tracing::info!(totals.imported, totals.duplicates, "imported");
         read.map_err(|error| match totals.imported {
             0 => anyhow!("{error:#}. Nothing was imported"),
@@ -76,7 +78,9 @@ impl Upkeep {
 
     async fn store(&self, bundle: Bundle, totals: &mut Imported) -> anyhow::Result<()> {
         let bytes = bundle.requests.iter().map(|request| request.0.len() as u64).sum();
-        self.config.load().space()?.require(bytes, "more events")?;
+        if !self.inbox.is_shared() {
+            self.config.load().space()?.require(bytes, "more events")?;
+        }
         let count = bundle.events.len() as u64;
         let imported = self.inbox.import(bundle).await?;
         totals.imported += imported;

@@ -15,20 +15,19 @@ mod record;
 mod retention;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 pub use copy::{Compacted, Frames};
-pub use erase::{Erased, Target};
+pub use erase::{Erased, Listed, Target};
 pub use import::Imported;
 pub use progress::{Update, Watcher, watched};
 
 use crate::config::LiveConfig;
 use crate::event::Moment;
 use crate::faults;
-use crate::inbox::{Check, Findings, Inbox, InboxError};
+use crate::inbox::{Check, Findings, Inbox, InboxError, SharedTurn};
 
 const WAITING_SHOWN_EVERY: Duration = Duration::from_millis(200);
 
@@ -36,16 +35,14 @@ pub struct Upkeep {
     config: LiveConfig,
     inbox: Inbox,
     turns: Arc<Mutex<()>>,
-    /// An import has added events that are older than their place in the order of arrival.
-    backdated: AtomicBool,
 }
 
-/// The sole right to copy the store.
-type Turn = Arc<OwnedMutexGuard<()>>;
+/// The sole right, among all nodes, to erase or to copy the store.
+type Turn = Arc<(SharedTurn, OwnedMutexGuard<()>)>;
 
 impl Upkeep {
     pub fn new(config: LiveConfig, inbox: Inbox) -> Self {
-        Self { config, inbox, turns: Arc::default(), backdated: AtomicBool::new(false) }
+        Self { config, inbox, turns: Arc::default() }
     }
 
     /// Runs as long as the engine does.
@@ -69,17 +66,32 @@ impl Upkeep {
             })?;
             watcher.report("checking", check.done, check.total)?;
         }
-        if self.turns.try_lock().is_ok() && self.owes_erasure().await? {
+        if self.has_left_an_erasure().await? {
             check.findings.add("an erasure is unfinished; the engine's log says why".into());
         }
         Ok(check.findings)
     }
 
+    /// One that is owed, and that no node is working on.
+    async fn has_left_an_erasure(&self) -> anyhow::Result<bool> {
+        let Ok(_here) = self.turns.try_lock() else { return Ok(false) };
+        let turn = if self.owes_erasure().await? { self.inbox.try_turn().await? } else { None };
+        Ok(turn.is_some() && self.owes_erasure().await?)
+    }
+
     async fn turn(&self, watcher: &Watcher) -> anyhow::Result<Turn> {
-        let mut turn = std::pin::pin!(self.turns.clone().lock_owned());
+        let mut turn = std::pin::pin!(async {
+            let here = self.turns.clone().lock_owned().await;
+            loop {
+                if let Some(everywhere) = self.inbox.try_turn().await? {
+                    return Ok(Arc::new((everywhere, here)));
+                }
+                tokio::time::sleep(WAITING_SHOWN_EVERY).await;
+            }
+        });
         loop {
             match tokio::time::timeout(WAITING_SHOWN_EVERY, &mut turn).await {
-                Ok(turn) => return Ok(Arc::new(turn)),
+                Ok(turn) => return turn,
                 Err(_) => watcher.report("waiting for a backup, compaction or erasure", 0, 1)?,
             }
         }

@@ -5,7 +5,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::retention::{Policy, patience};
@@ -15,6 +14,7 @@ use crate::inbox::{Inbox, InboxError, Result};
 
 const BLOCK: Seq = 2_000;
 const NOTE: &str = "retention";
+const LAST_IMPORT: &str = "last import";
 /// Events in one commit, for which senders wait. It is more only to stay ahead of intake.
 const STRIDE: usize = 256;
 const LONGEST_STRIDE: usize = 20_000;
@@ -26,6 +26,7 @@ const LONGEST_UNREAD: Duration = Duration::from_hours(24);
 struct Pruner {
     inbox: Inbox,
     policy: Arc<Policy>,
+    last_import: Option<Moment>,
     /// By each block's first number.
     looks: BTreeMap<Seq, Moment>,
     /// Every event from `end` on arrived after `end_seen_at`.
@@ -38,6 +39,11 @@ impl Upkeep {
     pub async fn sources(&self) -> Result<Vec<Name>> {
         let policy: Policy = self.inbox.note(NOTE).await?.unwrap_or_default();
         Ok(policy.updated(&self.config.load()).sources())
+    }
+
+    /// Tells the node that prunes of events that are older than their place in the order of arrival.
+    pub(super) async fn note_import(&self) -> Result<()> {
+        self.inbox.set_note(LAST_IMPORT, &Moment::now()).await
     }
 
     pub(super) async fn keep_pruning(&self) {
@@ -61,12 +67,12 @@ impl Upkeep {
         if updated != *policy {
             self.inbox.set_note(NOTE, &updated).await?;
         }
-        if self.backdated.swap(false, Ordering::Relaxed) || updated != *policy {
-            *pruner = None;
-        }
+        let last_import = self.inbox.note(LAST_IMPORT).await?;
+        pruner.take_if(|pruner| pruner.last_import != last_import || updated != *policy);
         let pruner = pruner.get_or_insert_with(|| Pruner {
             inbox: self.inbox.clone(),
             policy: Arc::new(updated.clone()),
+            last_import,
             looks: BTreeMap::new(),
             end: 0,
             end_seen_at: Moment::default(),
@@ -137,7 +143,7 @@ impl Pruner {
             self.look_by(block * BLOCK, soonest);
         }
         (self.end, self.end_seen_at) = (end, seen_at);
-        Ok(usize::try_from(end - from).unwrap_or(LONGEST_STRIDE))
+        Ok(usize::try_from(end.saturating_sub(from)).unwrap_or(LONGEST_STRIDE))
     }
 
     fn plan_for(&mut self, seq: Seq, event: &Event, now: Moment) {

@@ -35,13 +35,13 @@ pub struct Filters {
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     pub until: Option<String>,
     /// Only those with this ordering key
-    #[arg(long, value_name = "KEY", visible_alias = "key")]
+    #[arg(long, value_name = "KEY")]
     pub ordering_key: Option<String>,
     /// Only those that died of this cause, as `hookmoor dead` lists it
     #[arg(long, value_name = "ID")]
     pub cause: Option<String>,
     /// Only those whose body has this text, in the same case
-    #[arg(long, value_name = "TEXT", alias = "contains")]
+    #[arg(long, value_name = "TEXT")]
     pub containing: Option<String>,
     /// Only those whose JSON has this value, such as /api_version=2025-*
     #[arg(long = "where", value_name = "POINTER=PATTERN")]

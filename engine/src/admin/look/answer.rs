@@ -84,7 +84,7 @@ impl Admin {
                 .with_others(self.rejections.claiming(&id), |it| it.ids.contains(&id))
                 .seen_with(access),
             records_since: self.inbox.summary().await?.oldest,
-            not_listening: self.listening().await.gaps.clone(),
+            not_listening: self.gaps().await?,
             id,
             events,
         };

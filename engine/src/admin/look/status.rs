@@ -62,7 +62,7 @@ impl Admin {
             oldest_pending: handlers.iter().filter_map(|handler| handler.oldest_pending).min(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             started_at: listening.since,
-            not_listening: listening.gaps.clone(),
+            not_listening: self.gaps().await?,
             databases: config.databases.keys().map(|name| self.database_status(name)).collect(),
             sources: config.sources.values().map(|source| source_status(source)).collect(),
             handlers,

@@ -1,6 +1,6 @@
-//! The last hour, a second at a time. It is in memory, so it starts with the engine.
+//! The last hour of all nodes, a second at a time. It is in memory, so it starts with the engine.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use crate::admin::api::{Point, Pulse};
 use crate::event::Moment;
@@ -8,11 +8,21 @@ use crate::telemetry::Tally;
 
 const MINUTES: u64 = 60;
 const POINTS: u64 = 150;
+/// Of a node's latest seconds, how many it passes on, and how many another holds back. They come
+/// unevenly, and are charted one a second.
+const PASSED_ON: usize = 8;
+const HELD_BACK: usize = 2;
+
+/// A node's latest seconds, each with its number.
+type Latest = Vec<(u64, Tally)>;
 
 #[derive(Default)]
 pub struct History {
     seconds: VecDeque<Second>,
     added: u64,
+    own: VecDeque<(u64, Tally)>,
+    /// For each other node, by when it started, the number of its next second to be charted.
+    next_of: BTreeMap<Moment, u64>,
 }
 
 struct Second {
@@ -23,7 +33,32 @@ struct Second {
 }
 
 impl History {
-    pub fn add(&mut self, at: Moment, tally: Tally, pending: u64) {
+    pub fn own_latest(&self) -> Latest {
+        self.own.iter().cloned().collect()
+    }
+
+    pub fn add(
+        &mut self,
+        at: Moment,
+        mut tally: Tally,
+        others: Vec<(Moment, Latest)>,
+        pending: u64,
+    ) {
+        if self.own.len() == PASSED_ON {
+            self.own.pop_front();
+        }
+        self.own.push_back((self.added, tally.clone()));
+        self.next_of.retain(|node, _| others.iter().any(|other| other.0 == *node));
+        for (node, mut latest) in others {
+            let next = self.next_of.entry(node).or_default();
+            latest.retain(|(number, _)| number >= next);
+            for (number, theirs) in
+                latest.iter().take(latest.len().saturating_sub(HELD_BACK).max(1))
+            {
+                tally.add(theirs);
+                *next = number + 1;
+            }
+        }
         if self.added >= MINUTES * 60 {
             self.seconds.pop_front();
         }

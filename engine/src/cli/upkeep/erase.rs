@@ -5,9 +5,9 @@ use reqwest::Method;
 
 use super::follow;
 use crate::admin::Client;
-use crate::cli::output::{Output, count, table};
+use crate::cli::output::{Output, count};
 use crate::cli::scratch::interrupted;
-use crate::upkeep::{Erased, Target};
+use crate::upkeep::{Erased, Listed, Target};
 
 const IF_BEGUN: &str =
     "if it had begun to erase, the engine finishes that unaided; run this again to be sure";
@@ -37,10 +37,8 @@ pub async fn run(client: &Client, target: Target, output: Output) -> anyhow::Res
 
 fn announce(erased: &Erased, output: Output) -> anyhow::Result<()> {
     if !output.json && !erased.listed.is_empty() {
-        let rows = erased.listed.iter().map(|it| [&*it.source, &it.id, &it.kind]);
-        table(
-            [["SOURCE", "ID", "TYPE"]].into_iter().chain(rows).map(|row| row.map(str::to_owned)),
-        )?;
+        let row = |it: &Listed| [&*it.source, &it.id, &it.kind].map(str::to_owned);
+        output.list(&erased.listed, ["SOURCE", "ID", "TYPE"], row, "")?;
     }
     let tense = |done: &str, planned: &str| {
         if erased.dry_run { format!("would {planned}") } else { done.to_owned() }

@@ -19,6 +19,9 @@ use crate::data_dir::DataDir;
 use crate::inbox::Findings;
 use crate::upkeep::{Compacted, Target, Update};
 
+const NO_FILE_TO_RESTORE: &str = "this inbox is in Postgres, so restore it with Postgres's own tools. To bring a \
+    file's backup in, restore it under a config with no [inbox], start that, `export`, and `import` here";
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Remove events so that no file in the data folder holds them, and no resend brings them back
@@ -71,7 +74,10 @@ pub async fn run(command: Command, config: &Path, output: Output) -> anyhow::Res
             prepare(&file, &data_dir()?, output)?;
             until_interrupted(backup::backup(&client()?, &file, output)).await
         }
-        Command::Restore { file } => backup::restore(&file, &data_dir()?, output),
+        Command::Restore { file } => {
+            ensure!(ConfigFile::read(config)?.inbox()?.is_none(), NO_FILE_TO_RESTORE);
+            backup::restore(&file, &data_dir()?, output)
+        }
         Command::Compact => compact(&client()?, output).await,
         Command::Verify { file: Some(file) } => verdict(&backup::verify(&file, output)?, output),
         Command::Verify { file: None } => {

@@ -10,7 +10,8 @@ use std::time::Duration;
 use sqlx::Row;
 
 use super::Shared;
-use super::node::{LEASE, Node};
+use super::heartbeat::LEASE;
+use super::node::Node;
 use super::rows::{bound, maybe_number, number, owner, unpack};
 use super::session::{Session, Sync};
 use super::window::Window;
@@ -118,29 +119,32 @@ impl Shared {
             return Ok((record, choice, None));
         }
 
-        let token = Token {
-            number: self.node.hold(),
-            lane,
-            handler: handler.clone(),
-            node: self.node.clone(),
-            settled: false,
-        };
         let leased: Vec<Leased> = choice.chosen.iter().map(|it| (it.seq, it.key)).collect();
-        let query = sqlx::query(
-            "INSERT INTO leases VALUES ($1, $2, clock_timestamp() + make_interval(secs => $3), $4, $5::int8, $6)",
-        );
-        let query = query
-            .bind(token.number)
-            .bind(owner)
-            .bind(LEASE.as_secs_f64())
-            .bind(choice.replay.map(i64::from));
-        session.fetch(query.bind(bound(lane)).bind(encode(&leased))).await?;
+        let token = self.lease(session, handler, lane, choice.replay, &leased).await?;
         if let Some(rate) = ask.rate {
             meter.spend(rate, leased.len(), now);
             let query = sqlx::query("UPDATE handlers SET paid_at = $2 WHERE owner = $1");
             session.fetch(query.bind(owner).bind(bound(meter.paid_at.as_nanos()))).await?;
         }
         Ok((record, choice, Some(token)))
+    }
+
+    pub(super) async fn lease(
+        &self,
+        session: &mut Session,
+        handler: &Name,
+        lane: usize,
+        replay: Option<u32>,
+        leased: &[Leased],
+    ) -> Result<Token> {
+        let (number, node) = (self.node.hold(), self.node.clone());
+        let token = Token { number, lane, handler: handler.clone(), node, settled: false };
+        let sql = "INSERT INTO leases VALUES ($1, $2, clock_timestamp() + make_interval(secs => $3), $4, $5::int8, $6)";
+        let query = (sqlx::query(sql).bind(number).bind(owner(handler)).bind(LEASE.as_secs_f64()))
+            .bind(replay.map(i64::from))
+            .bind(bound(lane))
+            .bind(encode(&leased));
+        session.fetch(query).await.map(|_| token)
     }
 
     pub async fn settle(&self, mut lease: Lease, settled: Settled) -> Result<()> {
@@ -193,7 +197,7 @@ impl Shared {
 
 impl Session {
     /// Removes a handler's lapsed leases, and returns what the others hold, and their lanes.
-    async fn leases(&mut self, owner: i64) -> Result<(Held, Vec<usize>)> {
+    pub async fn leases(&mut self, owner: i64) -> Result<(Held, Vec<usize>)> {
         let (mut held, mut lanes) = (Held::default(), Vec::new());
         for row in self.fetch(sqlx::query(LIVE_LEASES).bind(owner)).await? {
             lanes.push(row.try_get::<i32, _>(0)?.cast_unsigned() as usize);

@@ -3,8 +3,10 @@
 //! A write locks the rows that it may change, runs the same rules on them as the file does, and
 //! saves the difference. While the database is away, every operation fails at once.
 
+mod bell;
 mod check;
 mod claim;
+mod heartbeat;
 mod intake;
 mod load;
 mod node;
@@ -15,6 +17,7 @@ mod schema;
 mod search;
 mod session;
 mod tidy;
+mod turn;
 mod window;
 mod workset;
 

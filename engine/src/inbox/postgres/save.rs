@@ -12,7 +12,7 @@ use crate::event::{Event, Name, Seq, State};
 use crate::inbox::encoding::encode;
 use crate::inbox::keys::{Key, keys_of};
 use crate::inbox::queues::{Place, Queue, is_quarantined, ordering_key, places};
-use crate::inbox::{CauseId, ReplayState, Result, Standing};
+use crate::inbox::{CauseId, HandlerRecord, ReplayState, Result, Standing};
 
 /// The `queue` under which events themselves are tallied.
 pub const EVENTS: i16 = -1;
@@ -60,6 +60,8 @@ struct Changes<'w> {
     new_entries: Vec<Entry>,
     old_entries: Vec<Entry>,
     tallies: BTreeMap<(u64, i16), i64>,
+    /// The handlers of the new entries. One that has never been deployed gets its row here.
+    owners: BTreeSet<&'w str>,
     woken: HashSet<Name>,
 }
 
@@ -96,11 +98,14 @@ impl<'w> Changes<'w> {
                 into.push(*entry);
             }
         }
-        let pending = now
-            .iter()
-            .flat_map(|it| &it.deliveries)
-            .filter(|it| matches!(it.state, State::Pending(_)));
-        self.woken.extend(pending.filter(|_| old != new).map(|delivery| delivery.handler.clone()));
+        for delivery in now.iter().flat_map(|it| &it.deliveries).filter(|_| old != new) {
+            if delivery.is_unfinished() {
+                self.owners.insert(&delivery.handler);
+            }
+            if matches!(delivery.state, State::Pending(_)) {
+                self.woken.insert(delivery.handler.clone());
+            }
+        }
     }
 }
 
@@ -195,7 +200,10 @@ fn queue_statements(changes: &Changes) -> Vec<Query<'static>> {
     let tallies = || changes.tallies.iter().filter(|(_, change)| **change != 0);
     if !new.is_empty() || tallies().next().is_some() {
         let sql = "
-            WITH tallied AS (INSERT INTO tallies (owner, queue, change) SELECT * FROM unnest($8::int8[], $9::int2[], $10::int8[]))
+            WITH tallied AS (INSERT INTO tallies (owner, queue, change) SELECT * FROM unnest($8::int8[], $9::int2[], $10::int8[])),
+            named AS (
+                INSERT INTO handlers (owner, name, record) SELECT o, n, $13 FROM unnest($11::int8[], $12::text[]) AS new (o, n)
+                WHERE NOT EXISTS (SELECT FROM handlers WHERE owner = o) ON CONFLICT DO NOTHING)
             INSERT INTO queues (owner, queue, rank, seq, ordering_key, cause, alone)
             SELECT * FROM unnest($1::int8[], $2::int2[], $3::int8[], $4::int8[], $5::int8[], $6::int8[], $7::bool[])";
         statements.push(
@@ -204,7 +212,10 @@ fn queue_statements(changes: &Changes) -> Vec<Query<'static>> {
                 .bind(column(new.iter().map(|it| it.alone)))
                 .bind(signed(tallies().map(|(key, _)| key.0)))
                 .bind(column(tallies().map(|(key, _)| key.1)))
-                .bind(column(tallies().map(|(_, &change)| change))),
+                .bind(column(tallies().map(|(_, &change)| change)))
+                .bind(column(changes.owners.iter().map(|name| owner(name))))
+                .bind(column(changes.owners.iter().copied()))
+                .bind(encode(&HandlerRecord::default())),
         );
     }
     statements

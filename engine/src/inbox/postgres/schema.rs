@@ -2,14 +2,14 @@
 
 use sqlx::{AssertSqlSafe, Row};
 
-use super::session::Session;
+use super::rows::number;
+use super::session::{Session, Sync};
 use crate::inbox::{InboxError, Result};
 
 /// Each takes the schema one format further. A released one never changes.
 const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
 
 const PREPARE: &str = "
-    BEGIN;
     SELECT pg_advisory_xact_lock(hashtext('hookmoor'), 2);
     DO $$ BEGIN
         -- CREATE SCHEMA IF NOT EXISTS wants the right to create one even where it exists.
@@ -19,6 +19,7 @@ const PREPARE: &str = "
 impl Session {
     /// Returns the inbox's id.
     pub async fn migrate(&mut self) -> Result<u64> {
+        self.begin(Sync::Wait).await?;
         self.script(PREPARE).await?;
         // Asked of the catalog, since a name that is looked up may be cached as missing.
         let sql =
@@ -27,25 +28,27 @@ impl Session {
             0 => 0,
             _ => self.script("SELECT format FROM head").await?[0].try_get(0)?,
         };
-        let (found, known) =
-            (found.cast_unsigned(), MIGRATIONS.len().try_into().unwrap_or(u32::MAX));
-        if found > known {
-            return Err(InboxError::NewerFormat {
-                path: "the schema hookmoor_inbox".into(),
-                found,
-                known,
-            });
-        }
-        for &migration in &MIGRATIONS[found as usize..] {
+        for &migration in &MIGRATIONS[require_known(found)?..] {
             self.script(migration).await?;
         }
         let sql = format!(
             "INSERT INTO head (format, id) SELECT {known}, {} WHERE NOT EXISTS (SELECT FROM head);
              UPDATE head SET format = {known} WHERE format < {known};
-             SELECT id FROM head;
-             COMMIT",
-            fastrand::i64(..)
+             SELECT id FROM head",
+            fastrand::i64(..),
+            known = MIGRATIONS.len()
         );
-        Ok(self.script(AssertSqlSafe(sql)).await?[0].try_get::<i64, _>(0)?.cast_unsigned())
+        let id = number(&self.script(AssertSqlSafe(sql)).await?[0], 0)?;
+        self.commit().await.map(|()| id)
     }
+}
+
+/// Returns how many of the migrations a schema of this format has had.
+pub fn require_known(format: i32) -> Result<usize> {
+    let (found, known) = (format.cast_unsigned(), MIGRATIONS.len().try_into().unwrap_or(u32::MAX));
+    if found > known {
+        let path = "the schema hookmoor_inbox".into();
+        return Err(InboxError::NewerFormat { path, found, known });
+    }
+    Ok(found as usize)
 }

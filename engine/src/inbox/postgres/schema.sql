@@ -93,11 +93,22 @@ CREATE TABLE replays (
 
 CREATE TABLE notes (name text PRIMARY KEY, json bytea NOT NULL);
 
+-- Those that have gone stay for a while, to tell when none was listening.
 CREATE TABLE nodes (
     id         bigint PRIMARY KEY,
     started_at timestamptz NOT NULL DEFAULT now(),
     seen_at    timestamptz NOT NULL DEFAULT now(),
     address    text,
     processes  boolean NOT NULL,
+    receives   boolean NOT NULL,
+    signed_off boolean NOT NULL DEFAULT false,
+    -- A digest of the erasure that it knows of.
+    heard      bigint,
     report     bytea NOT NULL
 ) WITH (fillfactor = 10, vacuum_truncate = false);
+
+-- ANALYZE would copy samples of these to pg_statistic, where they would outlive an erasure.
+ALTER TABLE events ALTER kind SET STATISTICS 0, ALTER record SET STATISTICS 0;
+ALTER TABLE requests ALTER packed SET STATISTICS 0;
+ALTER TABLE notes ALTER json SET STATISTICS 0;
+ALTER TABLE nodes ALTER report SET STATISTICS 0;

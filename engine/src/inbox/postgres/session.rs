@@ -1,18 +1,22 @@
 //! Connections to the inbox's database, on which no call waits for ever.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use actix::ArbiterHandle;
 use parking_lot::Mutex;
 use sqlx::postgres::{PgArguments, PgRow};
-use sqlx::{PgConnection, Postgres, SqlSafeStr};
+use sqlx::{Connection, PgConnection, Postgres, SqlSafeStr};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::inbox::{InboxError, Result};
 use crate::runner::{Database, Fault};
 
 const PATIENCE: Duration = Duration::from_secs(8);
+/// A connection that has been idle for longer is tried first. A firewall or a restart may have ended
+/// it, and the sender whose commit found that out would get a 503.
+const TRUSTED_FOR: Duration = Duration::from_millis(50);
+const PING_WITHIN: Duration = Duration::from_secs(1);
 
 /// A node that freezes in a transaction loses it well before its leases lapse.
 ///
@@ -20,10 +24,14 @@ const PATIENCE: Duration = Duration::from_secs(8);
 /// plans must use the indexes whatever the statistics say.
 const SETTINGS: &str = "
     SET search_path = hookmoor_inbox; SET default_transaction_isolation = 'read committed';
-    SET idle_in_transaction_session_timeout = '5s'; SET statement_timeout = 0; SET lock_timeout = '7s';
+    SET idle_in_transaction_session_timeout = '5s'; SET idle_session_timeout = 0;
+    SET statement_timeout = 0; SET lock_timeout = '7s';
     SET plan_cache_mode = force_generic_plan; SET jit = off; SET max_parallel_workers_per_gather = 0;
     SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+
+/// Connections, each with when it was last used.
+type Idle = Arc<Mutex<Vec<(PgConnection, Instant)>>>;
 
 pub type Query<'q> = sqlx::query::Query<'q, Postgres, PgArguments>;
 
@@ -39,7 +47,7 @@ pub struct Pool {
     pub database: Arc<Database>,
     /// Its runtime outlives every caller's, and so it watches the sockets.
     home: ArbiterHandle,
-    idle: Arc<Mutex<Vec<PgConnection>>>,
+    idle: Idle,
     permits: Arc<Semaphore>,
 }
 
@@ -50,7 +58,7 @@ impl Pool {
 
     pub async fn take(&self) -> Result<Session> {
         let permit = self.permits.clone().acquire_owned().await.map_err(|_| InboxError::Closed)?;
-        let idle = self.idle.lock().pop();
+        let idle = self.reuse().await;
         let fresh = idle.is_none();
         let raw = match idle {
             Some(raw) => raw,
@@ -75,6 +83,15 @@ impl Pool {
         self.idle.lock().clear();
     }
 
+    async fn reuse(&self) -> Option<PgConnection> {
+        let (mut raw, used_at) = self.idle.lock().pop()?;
+        if used_at.elapsed() > TRUSTED_FOR && within(PING_WITHIN, raw.ping()).await.is_err() {
+            self.forget_idle();
+            return None;
+        }
+        Some(raw)
+    }
+
     async fn connect(&self) -> Result<PgConnection> {
         let ((reply, answer), database) = (oneshot::channel(), self.database.clone());
         self.home.spawn(async move { drop(reply.send(database.connect_raw("inbox").await)) });
@@ -92,7 +109,7 @@ pub struct Session {
     reusable: bool,
     in_transaction: bool,
     pub patience: Duration,
-    idle: Arc<Mutex<Vec<PgConnection>>>,
+    idle: Idle,
     _permit: OwnedSemaphorePermit,
 }
 
@@ -140,8 +157,8 @@ impl Drop for Session {
     fn drop(&mut self) {
         if let Some(mut raw) = self.raw.take().filter(|_| self.reusable && !self.in_transaction) {
             // They would stay as large as the largest value ever sent.
-            sqlx::Connection::shrink_buffers(&mut raw);
-            self.idle.lock().push(raw);
+            raw.shrink_buffers();
+            self.idle.lock().push((raw, Instant::now()));
         }
     }
 }

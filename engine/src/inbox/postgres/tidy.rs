@@ -23,7 +23,10 @@ const TIDY: &str = "
     WHERE usename = current_user AND datname = current_database() AND application_name LIKE 'hookmoor % inbox'
       AND wait_event_type = 'Client' AND xact_start IS NOT NULL AND state_change < now() - interval '8s';
     SET LOCAL synchronous_commit = off;
-    DELETE FROM nodes WHERE id IN (SELECT id FROM nodes WHERE seen_at < now() - interval '1h' FOR UPDATE SKIP LOCKED);
+    UPDATE nodes SET report = '' WHERE id IN (
+        SELECT id FROM nodes WHERE seen_at < now() - interval '1h' AND report <> '' FOR UPDATE SKIP LOCKED);
+    DELETE FROM nodes WHERE id IN (
+        SELECT id FROM nodes WHERE id IN (SELECT id FROM nodes WHERE report = '' ORDER BY seen_at DESC OFFSET 200) FOR UPDATE SKIP LOCKED);
     WITH old AS (
         DELETE FROM tallies
         WHERE (SELECT count(*) > 2 * count(DISTINCT (owner, queue)) AND pg_try_advisory_xact_lock(hashtext('hookmoor'), 6) FROM tallies)
@@ -69,7 +72,7 @@ impl Shared {
         let mut session = self.node.session().await?;
         session.patience = 6 * LONG;
         session
-            .script("VACUUM (TRUNCATE false) events, requests, keys, queues, modules")
+            .script("VACUUM (TRUNCATE false) events, requests, keys, queues, modules, notes")
             .await
             .map(drop)
     }
