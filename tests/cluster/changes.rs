@@ -53,14 +53,42 @@ fn status_shows_every_node_and_flags_the_one_whose_config_differs() {
 
     assert_eq!(third.post(&plain("forged").signed_by_stripe("wrong", unix_now())), 401);
     until("the refusal to be known", || !first.json(&["rejections"]).is_empty());
-    assert_contains(
-        String::from_utf8(first.try_cli(&["show", "forged"]).stdout).unwrap(),
-        "refused",
-    );
+    assert_contains(first.cli_error(&["show", "forged"]), "was refused");
 
     first.terminate();
     assert_eq!(nodes_that(&second, |_| true), ["n1", "n2"]);
     until("a new leader", || nodes_that(&second, |it| it["leads"] == true).len() == 1);
+}
+
+#[test]
+fn the_charts_and_the_gaps_are_those_of_all_nodes_together() {
+    let db = Postgres::start();
+    let worker = node(&db, "back", &format!("node.role = 'process'\n{GUEST}")).start();
+    let [mut first, mut second] = nodes(&db, &format!("node.role = 'receive'\n{GUEST}"));
+    first.accept([plain("evt_1"), plain("evt_2")]);
+    second.accept([plain("evt_3")]);
+    for node in [&first, &worker] {
+        let charted = |field: &str| {
+            let pulse: Value = serde_json::from_slice(&node.api_session()("pulse")).unwrap();
+            pulse["points"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| it[field].as_u64().unwrap())
+                .sum::<u64>()
+        };
+        until("the charts", || [charted("received"), charted("finished")] == [3, 3]);
+    }
+
+    first.terminate();
+    first.restart();
+    first.until_live();
+    assert_eq!(first.status()["not_listening"], json!([]));
+    first.terminate();
+    second.terminate();
+    second.restart();
+    let status = worker.until_status("the gap", |it| it["not_listening"] != json!([]));
+    assert_eq!(status["not_listening"][0]["cause"], "stopped");
 }
 
 #[test]
@@ -91,24 +119,4 @@ fn a_file_moves_into_postgres_with_its_keys_and_its_unfinished_work() {
     second.cli(&["retry", "--all"]);
     first.until_idle();
     assert_eq!(db.effects(), ["applied", "dead", "done", "waiting"]);
-}
-
-#[test]
-fn upkeep_says_what_is_left_to_postgres() {
-    let db = Postgres::start();
-    let [first, second] = nodes(&db, GUEST);
-    first.run_together(
-        "guest",
-        [event("evt_1", &[json!({ "skip": "about ada@example.test" })]), plain("evt_2")],
-    );
-    assert_contains(second.cli(&["erase", "--containing", "ada@example.test"]), "VACUUM FULL");
-    assert_contains(first.cli(&["show", "evt_1"]), "erased");
-    let sql = "SELECT count(*), (SELECT count(*) FROM hookmoor_inbox.events WHERE position('ada@' IN record) > 0) FROM hookmoor_inbox.requests";
-    assert_eq!(db.run(sql), ["1|0"]);
-    assert_contains(first.cli_error(&["backup", "copy.redb"]), "pg_dump --schema hookmoor_inbox");
-    assert_contains(first.cli(&["compact"]), "VACUUM FULL");
-
-    first.cli(&["verify"]);
-    db.run("DELETE FROM hookmoor_inbox.requests");
-    assert_eq!(second.try_cli(&["verify"]).code, Some(1));
 }

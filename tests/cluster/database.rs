@@ -23,8 +23,7 @@ fn senders_get_503_while_the_inbox_is_away_but_not_while_only_the_handlers_datab
 
     inbox.restart();
     db.stop();
-    until("it to resume", ready);
-    engine.accept([plain("evt_3")]);
+    until("it to resume", || engine.post(&plain("evt_3")) == 200);
     db.restart();
     engine.until_idle();
     assert_eq!(db.effects(), ["evt_1", "evt_2", "evt_3"]);
@@ -61,8 +60,9 @@ fn nodes_that_start_at_once_make_one_schema_and_a_newer_one_is_refused() {
     assert_eq!(db.run("SELECT format FROM hookmoor_inbox.head"), ["1"]);
     assert_eq!(nodes[0].json(&["handler", "list", "guest"]).len(), 1);
 
-    drop(nodes);
     db.run("UPDATE hookmoor_inbox.head SET format = 99");
+    let readiness = || nodes[0].admin(&Webhook::get("/readyz")).text();
+    until("a running node to notice", || readiness().contains("has format 99"));
     for command in ["serve", "check"] {
         let refused = node(&db, "old", GUEST).try_cli(&[command]);
         assert_eq!(refused.code, Some(1));
@@ -77,4 +77,23 @@ fn nodes_that_start_at_once_make_one_schema_and_a_newer_one_is_refused() {
 fn a_role_needs_a_shared_inbox() {
     let project = Project::new("postgres://127.0.0.1:1/none", "node.role = 'receive'\n[inbox]");
     assert_contains(project.cli_error(&["serve"]), "give [inbox] a `url`");
+}
+
+#[test]
+fn a_pooler_is_refused() {
+    let db = Postgres::start();
+    let pooler = PgBouncer::before(&db);
+    assert_contains(
+        node_at(&pooler.url, &db.url(), "n0", "").cli_error(&["serve"]),
+        "leads to a pooler",
+    );
+}
+
+#[test]
+fn a_connection_that_was_dropped_while_idle_costs_no_request() {
+    let db = Postgres::start();
+    let engine = node(&db, "n0", "").start();
+    engine.accept([plain("evt_1")]);
+    db.run("SELECT pg_terminate_backend(pid, 5000), pg_sleep(0.1) FROM pg_stat_activity WHERE query = 'COMMIT'");
+    engine.accept([plain("evt_2")]);
 }

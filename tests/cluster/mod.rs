@@ -6,6 +6,7 @@ mod database;
 mod leases;
 mod oracle;
 mod soak;
+mod upkeep;
 
 use serde_json::Value;
 
@@ -13,9 +14,8 @@ use crate::harness::*;
 
 /// A node that is not yet running, with its inbox and its handlers' database at these URLs.
 fn node_at(inbox_url: &str, database_url: &str, name: &str, config: &str) -> Project {
-    let mut project = Project::new(database_url, "");
+    let mut project = Project::new(database_url, &node_config(name, config));
     project.env.push(("INBOX_URL".into(), inbox_url.into()));
-    project.configure(&node_config(name, config));
     project
 }
 
@@ -23,7 +23,7 @@ fn node_config(name: &str, config: &str) -> String {
     format!("inbox.url = {{ env = 'INBOX_URL' }}\nnode.name = '{name}'\n{config}")
 }
 
-fn node(db: &Postgres, name: &str, config: &str) -> Project {
+pub fn node(db: &Postgres, name: &str, config: &str) -> Project {
     node_at(&db.url(), &db.url(), name, config)
 }
 

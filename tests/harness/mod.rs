@@ -3,10 +3,15 @@
 mod authority;
 mod engine;
 mod http;
+pub mod load;
+mod look;
 mod mock;
+mod pooler;
 mod postgres;
+mod project;
 mod proxy;
 pub mod script;
+pub mod store;
 mod webhook;
 
 use std::net::{Ipv4Addr, TcpListener};
@@ -14,10 +19,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use authority::Authority;
-pub use engine::{Engine, Project};
+pub use engine::Engine;
 pub use http::{Connection, Response};
 pub use mock::{Asked, Mock, Reply};
+pub use pooler::PgBouncer;
 pub use postgres::Postgres;
+pub use project::Project;
 pub use proxy::{Cut, Proxy};
 pub use webhook::{GITHUB_SECRET, STRIPE_SECRET, Webhook, hmac_hex, unix_now};
 
@@ -56,6 +63,11 @@ pub fn free_port() -> u16 {
 /// Whether this is the run in which projects keep their inboxes in their databases.
 pub fn inbox_is_postgres() -> bool {
     std::env::var("HOOKMOOR_INBOX").is_ok_and(|inbox| inbox == "postgres")
+}
+
+/// `HOOKMOOR_BINARY` names another, such as a release build, by its full path.
+pub fn binary() -> String {
+    std::env::var("HOOKMOOR_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_hookmoor").to_owned())
 }
 
 pub fn repository() -> PathBuf {

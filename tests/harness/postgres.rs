@@ -1,6 +1,7 @@
 //! A Postgres for one test.
 
 use std::net::SocketAddr;
+use std::process::Command;
 
 use hookmoor::PrivatePostgres;
 use parking_lot::Mutex;
@@ -100,4 +101,12 @@ impl Postgres {
     pub fn until(&self, condition: &str) {
         until(condition, || self.run(&format!("SELECT coalesce(({condition}), false)")) == ["t"]);
     }
+}
+
+/// The URL of a new database on the same server.
+pub(super) fn new_database_beside(url: &str) -> String {
+    let name = format!("inbox_{}", fastrand::u32(..));
+    let create = format!("CREATE DATABASE {name}");
+    assert!(Command::new("psql").args(["-qX", url, "-c", &create]).status().unwrap().success());
+    format!("{}/{name}", url.rsplit_once('/').unwrap().0)
 }

@@ -50,7 +50,8 @@ fn show_gives_one_answer_for_whatever_became_of_an_event() {
 
 #[test]
 fn an_id_that_was_never_stored_was_refused_or_has_no_record() {
-    let engine = Project::new("postgres://127.0.0.1:1/none", "").start();
+    let db = Postgres::empty();
+    let engine = Engine::start(&db.url(), "");
     let answer = |id: &str| -> Value {
         let finished = engine.try_cli(&["show", id, "--json"]);
         assert_eq!(finished.code, Some(1));

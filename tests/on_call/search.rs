@@ -103,7 +103,8 @@ fn following_prints_each_event_once_when_it_comes_to_match() {
 
 #[test]
 fn a_body_search_gives_each_match_before_it_has_read_the_rest() {
-    let engine = Project::new("postgres://127.0.0.1:1/none", "").start();
+    let db = Postgres::empty();
+    let engine = Engine::start(&db.url(), "");
     let large = |id: &str| Webhook::github("push", id, id.to_owned() + &" ".repeat(9 << 20));
     engine.accept(["needle-1", "hay", "needle-2"].map(large));
 

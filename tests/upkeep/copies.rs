@@ -66,7 +66,7 @@ fn compaction_returns_the_room_and_loses_nothing_to_a_power_cut() {
     let mut traffic = amid_traffic(&engine, "live_a", || drop(engine.cli(&["compact"])));
 
     engine.until_idle();
-    days_later(&engine, 31);
+    engine.days_later(31);
     engine.until_status("the bodies to expire", |it| bytes(it, "live_bytes") < 2_000_000);
     let compacted = engine.json(&["compact"]).remove(0);
     assert!(bytes(&compacted, "file_bytes") < bytes(&full, "file_bytes") / 2, "{compacted}");

@@ -125,7 +125,7 @@ fn erasing_an_ordering_key_or_its_first_event_ends_only_that() {
     engine.accept([keyed("b1", "b", stuck()), keyed("b2", "b", queue_effect())]);
     until("both keys to be stuck", || ["a1", "b1"].iter().all(|id| engine.attempts(id).len() == 1));
 
-    assert_eq!(engine.json(&["erase", "--key", EMAIL])[0]["unfinished"], 2);
+    assert_eq!(engine.json(&["erase", "--ordering-key", EMAIL])[0]["unfinished"], 2);
     assert_no_trace(&engine);
     assert_eq!(engine.status()["pending"], 2);
     engine.cli(&["erase", "b1"]);
@@ -157,13 +157,13 @@ fn a_delivery_in_flight_is_awaited_and_leaves_no_error_text() {
 #[test]
 fn a_body_that_has_expired_is_erased_from_the_freed_pages() {
     let db = Postgres::start();
-    let engine = Engine::start(&db.url(), OPEN);
+    let engine = Engine::start(&db.url(), &[OPEN, IN_A_FILE].concat());
     // Among enough others that its page is not the first to be used again.
     let ids = ids(60);
     engine.accept(ids.iter().map(|id| {
         Webhook::stripe(json!({ "id": id, "to": EMAIL, "more": bulky(id, 3_000).body }).to_string())
     }));
-    days_later(&engine, 31);
+    engine.days_later(31);
     until("the bodies to expire", || answer(&engine, &ids[59]) == "expired");
     assert!(is_on_disk(&engine, HALVES[0]));
     assert_contains(engine.cli(&["erase", "--containing", EMAIL]), "erased 0 events");
@@ -174,7 +174,7 @@ fn a_body_that_has_expired_is_erased_from_the_freed_pages() {
 fn a_power_cut_at_any_stage_is_reported_and_then_finished_unaided() {
     let db = Postgres::start();
     for point in ["mid-erasure", "mid-copy", "before-swap", "after-swap"] {
-        let project = Project::new(&db.url(), OPEN);
+        let project = Project::new(&db.url(), &[OPEN, IN_A_FILE].concat());
         project.fault("power-loss", true);
         let mut engine = project.start();
         engine.cli(&["pause", "mailer"]);
@@ -197,7 +197,7 @@ fn a_power_cut_at_any_stage_is_reported_and_then_finished_unaided() {
 #[test]
 fn a_bad_order_or_a_full_disk_is_refused_with_nothing_erased() {
     let db = Postgres::start();
-    let engine = Engine::start(&db.url(), "");
+    let engine = Engine::start(&db.url(), IN_A_FILE);
     engine.accept([plain("evt_1")]);
     assert_contains(engine.cli_error(&["erase", "--containing", " e "]), "at least 3 characters");
     assert_contains(engine.cli_error(&["erase", "evt_1", "--source", "strip"]), "`stripe`");

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::support::*;
+use super::support::stripe;
 use crate::harness::script::*;
 use crate::harness::*;
 
@@ -16,7 +16,7 @@ fn rows_go_after_90_days() {
         "INSERT INTO hookmoor.ledger SELECT gen_random_uuid(), now() - (90 + n % 2 * 2) * interval '1 day', 0
          FROM generate_series(1, 100000) n",
     );
-    days_later(&engine, 1);
+    engine.days_later(1);
     assert_eq!(engine.until_logged(&["pruned the ledger"])["rows"], 50_000);
     let left = "SELECT count(*) FROM hookmoor.ledger WHERE applied_at > now() - interval '91 days'";
     assert_eq!(db.number(left), 50_001);

@@ -5,5 +5,5 @@ mod erasure;
 mod ledger;
 mod retention;
 mod soak;
-mod support;
+pub mod support;
 mod transfer;

@@ -42,13 +42,13 @@ fn bodies_go_after_30_days_and_records_after_35_but_unfinished_work_stays() {
     );
     engine.cli(&["reload"]);
 
-    days_later(&engine, 31);
+    engine.days_later(31);
     until_answer(&engine, "done", "expired");
     assert_contains(engine.cli_error(&["show", "done", "--raw"]), "its body expired");
     engine.accept([plain("done")]);
     assert_eq!(engine.show("done")["duplicates"], 1);
 
-    days_later(&engine, 400);
+    engine.days_later(400);
     until_answer(&engine, "done", "no_record");
     let answers =
         ["dead", "pending", "held", "kept", "sibling", "erased"].map(|id| answer(&engine, id));
@@ -59,7 +59,7 @@ fn bodies_go_after_30_days_and_records_after_35_but_unfinished_work_stays() {
 
     // With the key gone, it is the ledger that stops a resend.
     engine.cli(&["dismiss", "poison"]);
-    days_later(&engine, 402);
+    engine.days_later(402);
     until_answer(&engine, "sibling", "no_record");
     engine.accept([plain("done"), plain("erased")]);
     engine.until_status("the resend to run", |it| it["pending"] == 1);
@@ -71,7 +71,7 @@ fn bodies_go_after_30_days_and_records_after_35_but_unfinished_work_stays() {
 fn under_steady_traffic_and_a_short_retention_the_file_levels_off() {
     const ROUND: u64 = 40 * 50_000;
     let db = Postgres::start();
-    let engine = Engine::start(&db.url(), &(stripe("retention = '300ms'") + GUEST));
+    let engine = Engine::start(&db.url(), &(stripe("retention = '300ms'") + GUEST + IN_A_FILE));
     engine.accept([event("dead", &[json!({ "reject": "no" })])]);
     let sizes: Vec<u64> = (0..12)
         .map(|round| {
@@ -112,7 +112,7 @@ fn a_commit_that_postgres_loses_after_the_body_has_expired_is_reported_as_dead()
     let engine = Engine::start(&db.url(), GUEST);
     engine.accept([plain("evt_1")]);
     engine.until_idle();
-    days_later(&engine, 31);
+    engine.days_later(31);
     until_answer(&engine, "evt_1", "expired");
 
     db.run("TRUNCATE effects, hookmoor.ledger, hookmoor.marks");

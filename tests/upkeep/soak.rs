@@ -1,141 +1,75 @@
 //! What upkeep costs senders, and whether pruning keeps up. `scripts/soak upkeep` prints the figures.
-//!
-//! `HOOKMOOR_STORE` names a data folder to use, top up and keep, so that a rerun need not build one.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::support::*;
-use crate::harness::script::GUEST;
+use crate::harness::load::{Targets, under_load};
 use crate::harness::*;
 
-const SENDERS: usize = 64;
-
-fn start(db: &Postgres, retention: &str) -> Project {
-    // Under a name of its own, or the empty Postgres would pass for one that has lost every commit.
-    let name = format!("run{}", unix_now());
-    let database = format!("database = '{name}'\n[databases.{name}]\nurl.env = 'DATABASE_URL'");
-    let source = stripe(&format!("retention = '{retention}'"));
-    let mut project = Project::new(&db.url(), &[&source, GUEST, &database].concat());
-    project.env.push(("RUST_LOG".into(), "warn".into()));
-    project
-}
-
-fn fresh() -> Webhook {
-    let padding: String = std::iter::repeat_with(fastrand::alphanumeric).take(800).collect();
-    let object = json!({ "id": format!("key_{}", fastrand::u32(..)), "padding": padding });
-    Webhook::stripe_event(&format!("evt_{}", fastrand::u64(..)), "test", 1, &object)
-}
-
-/// Does `work` while each sender posts as fast as it is answered, and prints how long they waited.
-fn under_full_load(engine: &Engine, what: &str, work: impl FnOnce()) {
-    let (stop, started) = (AtomicBool::new(false), Instant::now());
-    let send = || {
-        let (mut connection, mut waits) = (engine.connect(), Vec::new());
-        while !stop.load(SeqCst) {
-            let (webhook, sent) = (fresh(), Instant::now());
-            assert_eq!(connection.send(&webhook).unwrap().status, 200);
-            waits.push(sent.elapsed());
-        }
-        waits
-    };
-    let mut waits: Vec<Duration> = thread::scope(|scope| {
-        let senders = [(); SENDERS].map(|()| scope.spawn(send));
-        let stop = Stop(&stop);
-        work();
-        drop(stop);
-        senders.into_iter().flat_map(|sender| sender.join().unwrap()).collect()
-    });
-    waits.sort();
-    let (took, at) = (started.elapsed(), |share: usize| waits[(waits.len() - 1) * share / 1_000]);
-    println!(
-        "{what}: {took:.1?} at {} acks/s; p50 {:.1?}, p99 {:.1?}, p99.9 {:.1?}, worst {:.1?}",
-        waits.len() as u128 * 1_000 / took.as_millis(),
-        at(500),
-        at(990),
-        at(999),
-        at(1_000),
-    );
-}
-
-fn stored(engine: &Engine) -> u64 {
-    engine.status()["events"].as_u64().unwrap()
-}
-
-fn print_size(engine: &Engine) {
-    let status = engine.status();
-    let [file, live] = ["file_bytes", "live_bytes"].map(|it| status[it].as_u64().unwrap() >> 20);
-    println!(
-        "  {} events, {} pending, file {file} MiB, live {live} MiB",
-        status["events"], status["pending"]
-    );
-}
+const P99: Duration = Duration::from_millis(100);
 
 /// `HOOKMOOR_ONLY` picks one command.
 #[test]
 #[ignore = "long; run scripts/soak"]
 fn upkeep_with_five_million_events() {
-    let events = std::env::var("HOOKMOOR_EVENTS").map_or(5_000_000, |it| it.parse().unwrap());
-    let db = Postgres::start();
-    let project = start(&db, "forever");
-    if let Some(kept) = std::env::var_os("HOOKMOOR_STORE") {
-        std::fs::create_dir_all(&kept).unwrap();
-        std::os::unix::fs::symlink(kept, project.path("data")).unwrap();
-    }
-    let mut engine = project.start();
-    under_full_load(&engine, "no upkeep", || {
-        thread::sleep(Duration::from_secs(5));
-        while stored(&engine) < events {
-            thread::sleep(Duration::from_secs(1));
-        }
-    });
+    let (db, mut targets) = (Postgres::start(), Targets::default());
+    let mut engine = store::filled(&db);
     let text = format!("ada.{}@example.com", unix_now());
-    engine.accept([Webhook::stripe_event(
-        &format!("evt_{}", unix_now()),
-        "test",
-        1,
-        &json!({ "to": text }),
-    )]);
+    let id = format!("private_{}", unix_now());
+    engine.accept([Webhook::stripe_event(&id, "test", 1, &json!({ "to": text }))]);
+    let rest = || thread::sleep(Duration::from_secs(3));
+    println!("no upkeep: {}", under_load(&engine, store::load(), store::fresh, rest));
 
     let only = std::env::var("HOOKMOOR_ONLY").unwrap_or_default();
-    let commands: [&[&str]; 4] =
-        [&["backup", "backup"], &["compact"], &["erase", "--containing", &text], &["verify"]];
-    for command in commands.into_iter().filter(|command| command[0].starts_with(&only)) {
+    let commands: [(&[&str], _); 4] = [
+        (&["backup", "backup"], "backed up"),
+        (&["compact"], "now takes"),
+        (&["erase", "--containing", &text], "erased 1 event"),
+        (&["verify"], "found 0 problems"),
+    ];
+    for (command, result) in commands.into_iter().filter(|it| it.0[0].starts_with(&only)) {
         engine.until_idle();
-        print_size(&engine);
-        under_full_load(&engine, command[0], || print!("  {}", engine.cli(command)));
+        let work = || assert_contains(engine.cli(command), result);
+        let acks = under_load(&engine, store::load(), store::fresh, work);
+        println!("{}: {acks}\n  {}", command[0], store::describe(&engine));
+        targets.hold(&format!("the p99 during {}", command[0]), acks.at(990), P99);
     }
-    println!("  at most {:?} MiB of memory", engine.peak_memory());
+    println!("at most {:?} MiB of memory", engine.peak_memory());
     engine.terminate();
-    if !engine.path("backup").exists() {
-        return;
+    if engine.path("backup").exists() {
+        restore_and_prune(&db, engine.path("backup").to_str().unwrap());
     }
-
-    // On the restored copy, so that a store that is to be kept loses nothing.
-    let (project, started) = (start(&db, "1d"), Instant::now());
-    project.cli(&["restore", engine.path("backup").to_str().unwrap()]);
-    println!("restore: {:.1?}", started.elapsed());
-    drop(engine);
-    let engine = project.start();
-    days_later(&engine, 40);
-    print_size(&engine);
-    under_full_load(&engine, "pruning a backlog", || thread::sleep(Duration::from_secs(20)));
-    print_size(&engine);
 }
 
+/// On a copy, so that the store loses nothing.
+fn restore_and_prune(db: &Postgres, backup: &str) {
+    let (project, started) = (store::project(db, "1s"), Instant::now());
+    project.cli(&["restore", backup]);
+    println!("restore: {:.1?}", started.elapsed());
+    let engine = project.start();
+    let live = || engine.status()["live_bytes"].as_u64().unwrap();
+    let before = live();
+    let rest = || thread::sleep(Duration::from_secs(10));
+    let acks = under_load(&engine, store::load(), store::fresh, rest);
+    println!("pruning a backlog: {acks}\n  {}", store::describe(&engine));
+    assert!(live() < before, "pruning must outpace intake");
+}
+
+/// It moves retention's clock, so a `HOOKMOOR_BINARY` must have the `faults` feature.
 #[test]
 #[ignore = "long; run scripts/soak"]
 fn upkeep_levels_the_file_off_under_full_load() {
     let db = Postgres::start();
-    // So that bodies, records and keys all go after 15 seconds.
-    let project = start(&db, "35d 15s");
-    days_later(&project, 35);
+    // So that bodies, records and keys all go after 5 seconds.
+    let project = store::project(&db, "35d 5s");
+    project.days_later(35);
     let engine = project.start();
-    for _ in 0..8 {
-        under_full_load(&engine, "pruning", || thread::sleep(Duration::from_secs(15)));
-        print_size(&engine);
-    }
+    let stored = [(); 6].map(|()| {
+        let acks = under_load(&engine, 0, store::fresh, || thread::sleep(Duration::from_secs(8)));
+        println!("pruning: {acks}\n  {}", store::describe(&engine));
+        engine.status()["events"].as_u64().unwrap()
+    });
+    assert!(stored[5] < 3 * stored[0].max(stored[1]) / 2, "{stored:?}");
 }

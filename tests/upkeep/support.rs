@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use serde_json::{Value, json};
 
+use crate::harness::load::Stop;
 use crate::harness::script::*;
 use crate::harness::*;
 
@@ -23,6 +24,9 @@ pub const OPEN: &str = r#"
     events = ["*"]
     module = "guest.wasm"
 "#;
+
+/// At the end of the config of a test that is about the file itself, so that it has one in both passes.
+pub const IN_A_FILE: &str = "\n[inbox]";
 
 /// The usual source `stripe`, with more keys.
 pub fn stripe(more: &str) -> String {
@@ -51,12 +55,16 @@ pub fn bulky(id: &str, bytes: usize) -> Webhook {
     Webhook::stripe(body.to_string())
 }
 
-/// Whether any file of the data folder has these bytes. Compression leaves a text readable the first
+/// Whether any file of the data folder, or any row of a shared inbox, has these bytes. Compression leaves a text readable the first
 /// time that it occurs in a body, if it repeats no four letters of anything before it.
 pub fn is_on_disk(project: &Project, bytes: impl AsRef<[u8]>) -> bool {
+    let in_rows = project.shared_inbox.as_ref().is_some_and(|url| {
+        let dump = project.program("pg_dump", &[url, "--exclude-table-data=*.modules"]).output();
+        String::from_utf8(dump.unwrap().stdout).unwrap().contains(&hex::encode(&bytes))
+    });
     let files = walkdir::WalkDir::new(project.path("data")).into_iter().flatten();
     let mut contents = files.filter_map(|file| fs::read(file.path()).ok());
-    contents.any(|contents| memchr::memmem::find(&contents, bytes.as_ref()).is_some())
+    in_rows || contents.any(|contents| memchr::memmem::find(&contents, bytes.as_ref()).is_some())
 }
 
 #[track_caller]
@@ -94,19 +102,4 @@ pub fn amid_traffic(engine: &Engine, prefix: &str, work: impl FnOnce()) -> Vec<S
         work();
     });
     (0..sent.into_inner()).map(id).collect()
-}
-
-/// Stops senders when it is dropped, as it is by a panic too.
-pub struct Stop<'a>(pub &'a AtomicBool);
-
-impl Drop for Stop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, SeqCst);
-    }
-}
-
-/// Makes retention act as if so many days had passed.
-pub fn days_later(project: &Project, days: u64) {
-    project.write("days", days.to_string());
-    fs::rename(project.path("days"), project.path("faults/days-later")).unwrap();
 }

@@ -184,7 +184,7 @@ fn a_store_in_format_2_opens_whole() {
         .read_to_end(&mut inbox)
         .unwrap();
     // With handlers, it would take a new Postgres for one that has lost every commit.
-    let (db, config) = (Postgres::start(), stripe("retention = 'forever'"));
+    let (db, config) = (Postgres::start(), stripe("retention = 'forever'") + IN_A_FILE);
     let project = Project::new(&db.url(), &config);
     project.write("data/inbox.redb", inbox);
     let engine = project.start();
