@@ -9,7 +9,10 @@ test("the overview shows every node, and flags the one whose config differs", ()
   visit(hookmoor("dashboard").url, async (page) => {
     await see(page, "The config of the node front differs");
     await see(page, /^Accepting$/);
-    const rows = await page.locator(".card", { hasText: "Role" }).locator("tbody tr").allInnerTexts();
+    const rows = await page
+      .locator(".card", { hasText: "Role" })
+      .locator("tbody tr")
+      .allInnerTexts();
     assert.equal(rows.length, 2);
     assert.match(rows[0], /^back this one\s+Leading\s+Processes/);
     assert.match(rows[1], /^front\s+Up\s+Receives\s+\w+ Differs/);

@@ -66,7 +66,8 @@ function* ofNodes({ nodes }) {
       const detail = `It was last seen ${ago(seen_at)}, and the other nodes have taken its work.`;
       yield { tone: "warn", title: `The node \`${name}\` is lost`, detail };
     } else if (config_differs) {
-      const detail = "Give it the same config and secrets as the others, and run `hookmoor reload` there.";
+      const detail =
+        "Give it the same config and secrets as the others, and run `hookmoor reload` there.";
       yield { tone: "warn", title: `The config of the node \`${name}\` differs`, detail };
     }
   }

@@ -112,7 +112,12 @@ function tiles({ events, pending, dead, oldest_pending, file_bytes, nodes }, { p
       href("events", { state: "pending" }),
     ],
     ["Dead", dead, dead ? "kept until you decide" : "none to review", href("dead")],
-    ["Stored", events, `${bytes(file_bytes)} ${nodes.length ? "in Postgres" : "on disk"}`, href("events")],
+    [
+      "Stored",
+      events,
+      `${bytes(file_bytes)} ${nodes.length ? "in Postgres" : "on disk"}`,
+      href("events"),
+    ],
   ];
   const links = all.map(([name, value, note, to]) =>
     h(
