@@ -88,6 +88,10 @@ impl Request {
     }
 
     /// Waits for the whole answer. Any status is an answer; an error means that there was none.
+    #[expect(
+        clippy::missing_panics_doc,
+        reason = "only a host that breaks wasi:http could cause one"
+    )]
     pub fn send(self) -> Result<Response, Failure> {
         let failed = |error| Failure::retry(format!("the call failed: {error:?}"));
         let request = self.head()?;

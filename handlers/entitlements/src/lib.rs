@@ -42,9 +42,9 @@ fn keep_entitlements(event: Event<Updated>, tx: &Transaction) -> Result<(), Fail
     let Summary { customer, entitlements: mut list } = event.payload.data.object;
     // Calls come first, so that no row is locked while they wait.
     while list.has_more {
-        let last =
+        let end =
             list.data.last().ok_or_else(|| Failure::retry("an empty list claims to have more"))?;
-        let (customer, after) = (http::escape(&customer), http::escape(&last.id));
+        let (customer, after) = (http::escape(&customer), http::escape(&end.id));
         let url = format!(
             "{api}/v1/entitlements/active_entitlements?customer={customer}&starting_after={after}"
         );
