@@ -7,9 +7,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use bytesize::ByteSize;
+use rustix::fs::{FallocateFlags, fallocate};
 
 const PRIVATE: u32 = 0o700;
 const DEFAULT_RESERVE: u64 = 256 << 20;
+/// Enough for what a start writes.
+const SPARE_ROOM: u64 = 4 << 20;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct DataDir(pub PathBuf);
@@ -72,6 +75,7 @@ impl DataDir {
     pub fn lock(&self) -> anyhow::Result<Lock> {
         let path = self.0.display();
         let open = || {
+            self.use_spare_room();
             DirBuilder::new().recursive(true).mode(PRIVATE).create(&self.0)?;
             fs::set_permissions(&self.0, Permissions::from_mode(PRIVATE))?;
             sync_folder(&self.0.join(".."))?;
@@ -89,6 +93,29 @@ impl DataDir {
             ),
             Err(TryLockError::Error(error)) => Err(error).context(format!("cannot lock {path}")),
         }
+    }
+
+    /// Sets a little of the disk aside, so that the engine can start once something has filled it.
+    pub fn keep_spare_room(&self) {
+        if !self.spare_room().exists() && self.has_free(2 * SPARE_ROOM) {
+            // Where a file system cannot do it, the empty file keeps this from asking again.
+            let _ = create_private(&self.spare_room())
+                .map(|file| fallocate(file, FallocateFlags::empty(), 0, SPARE_ROOM));
+        }
+    }
+
+    fn use_spare_room(&self) {
+        if !self.has_free(SPARE_ROOM) {
+            let _ = fs::remove_file(self.spare_room());
+        }
+    }
+
+    fn spare_room(&self) -> PathBuf {
+        self.0.join("spare-room")
+    }
+
+    fn has_free(&self, bytes: u64) -> bool {
+        self.space(Some(0)).is_ok_and(|space| space.fits(bytes))
     }
 
     pub fn space(&self, reserve: Option<u64>) -> io::Result<Space> {

@@ -22,6 +22,8 @@ pub async fn run(file: ConfigFile) -> anyhow::Result<()> {
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut hangup = signal(SignalKind::hangup())?;
     socket::raise_open_file_limit();
+    let data_dir = file.fixed().data_dir;
+    data_dir.keep_spare_room();
     let mut engine = Engine::start(file)?;
 
     let admin = &engine.admin;
@@ -44,10 +46,11 @@ pub async fn run(file: ConfigFile) -> anyhow::Result<()> {
             let _ = admin.reload().await;
         }
     };
-    let metrics = async {
+    let housekeeping = async {
         loop {
             tokio::time::sleep(UPKEEP_EVERY).await;
             admin.series.upkeep();
+            data_dir.keep_spare_room();
         }
     };
     let once_for_all_nodes = async || {
@@ -57,7 +60,7 @@ pub async fn run(file: ConfigFile) -> anyhow::Result<()> {
     let chores = Box::pin(async {
         tokio::join!(
             reloads,
-            metrics,
+            housekeeping,
             admin.sweeper.roster.run(),
             admin.keep_watch(),
             admin.keep_in_touch(engine.intake),
