@@ -100,11 +100,8 @@ impl Deployments {
         let _changing = self.changing.lock().await;
         let handler = self.config.load().handler(handler)?;
         let candidate = self.fit(&handler, wasm, Some(Origin::Command)).await;
-        self.conclude(
-            &handler.name,
-            candidate.context("the module was refused, and the old one keeps serving"),
-        )
-        .await
+        let refusal = "the module was refused, and the old one keeps serving";
+        self.conclude(&handler.name, candidate).await.context(refusal)
     }
 
     /// Makes an earlier module live again: the one whose version starts with `to`, or else the previous.
@@ -133,7 +130,7 @@ impl Deployments {
         let wasm = self.inbox.module(version).await?.into();
         let candidate = self.fit(&handler, wasm, Some(Origin::Rollback)).await;
         let refusal = || format!("version {version} was refused, and the live one keeps serving");
-        self.conclude(&handler.name, candidate.with_context(refusal)).await
+        self.conclude(&handler.name, candidate).await.with_context(refusal)
     }
 
     async fn conclude(

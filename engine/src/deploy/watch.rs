@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::time::Duration;
 
 use super::Deployments;
@@ -10,26 +11,26 @@ use crate::config::ModuleSource;
 use crate::event::{Name, Version};
 use crate::inbox::InboxError;
 
-const WATCH_EVERY: Duration = Duration::from_millis(100);
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+const WITH_NO_FILES: Duration = Duration::from_secs(1);
+/// A file that is still changing is probably half written.
+const STEADY_FOR: Duration = Duration::from_millis(100);
 const AFTER_INBOX_ERROR: Duration = Duration::from_secs(1);
 
 impl Deployments {
     /// Deploys modules whose files change. It polls, which also sees renames, symlinks and network mounts.
     pub async fn watch(&self) {
-        let (mut previous, mut tried) = (HashMap::new(), HashMap::new());
+        let mut tried = HashMap::new();
         loop {
-            tokio::time::sleep(WATCH_EVERY).await;
+            let mut pause = WITH_NO_FILES;
             for (name, handler) in &self.config.load_full().handlers {
-                let ModuleSource::File(path) = &handler.module else {
+                let ModuleSource::File(path) = &handler.module else { continue };
+                pause = LOOK_EVERY;
+                let Some(seen) = stamp(path).filter(|seen| tried.get(name) != Some(seen)) else {
                     continue;
                 };
-                let Ok(file) = fs::metadata(path) else {
-                    continue;
-                };
-                let stamp = (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
-                // A file that is still changing is probably half written.
-                let steady = previous.insert(name.clone(), stamp) == Some(stamp);
-                if !steady || tried.get(name) == Some(&stamp) {
+                tokio::time::sleep(STEADY_FOR).await;
+                if stamp(path) != Some(seen) {
                     continue;
                 }
                 match self.deploy_file(name).await {
@@ -38,9 +39,10 @@ impl Deployments {
                         tokio::time::sleep(AFTER_INBOX_ERROR).await;
                     }
                     // A refusal has been logged, and noted for `status`.
-                    _ => drop(tried.insert(name.clone(), stamp)),
+                    _ => drop(tried.insert(name.clone(), seen)),
                 }
             }
+            tokio::time::sleep(pause).await;
         }
     }
 
@@ -76,4 +78,9 @@ impl Deployments {
         };
         self.conclude(name, candidate.await).await
     }
+}
+
+/// It changes whenever the file may have.
+fn stamp(path: &Path) -> Option<(u64, u64, i64, i64)> {
+    fs::metadata(path).ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }

@@ -31,7 +31,7 @@ use crate::verifier::Parts;
 const FURTHEST_BACK: Duration = Duration::from_hours(30 * 24);
 /// A scheduled sweep leaves younger events to their webhooks, which are probably on their way.
 const IN_FLIGHT: Duration = Duration::from_mins(1);
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Sweeper {
     parts: Parts,

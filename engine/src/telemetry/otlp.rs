@@ -18,7 +18,7 @@ use super::traces::{BATCH, Role, Span, Step, count_dropped};
 use crate::config::{self, LiveConfig};
 use crate::http_client;
 
-const SEND_EVERY: Duration = Duration::from_millis(500);
+const SEND_EVERY: Duration = Duration::from_secs(1);
 const SEND_WITHIN: Duration = Duration::from_secs(10);
 const PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(4)];
 /// The answers that OTLP says may pass.

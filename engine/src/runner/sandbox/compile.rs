@@ -10,6 +10,8 @@ use wit_component::{ComponentEncoder, StringEncoding};
 
 use crate::runner::priority;
 
+pub const NO_HANDLER: &str =
+    "it does not implement the world `hookmoor:handler/webhook`; start from `hookmoor handler new`";
 /// A module over this holds an interpreter, and keeps every core busy for seconds.
 const LARGE: usize = 2 << 20;
 
@@ -32,9 +34,7 @@ fn component(engine: &Engine, wasm: &[u8]) -> anyhow::Result<Component> {
         [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
             // The encoder panics on a file that has been cut short.
             wasmtime::Module::validate(engine, wasm).map_err(invalid)?;
-            let wrapped = wrap(wasm).context(
-                "it was not built with a Hookmoor SDK; start from `hookmoor handler new`",
-            )?;
+            let wrapped = wrap(wasm).context(NO_HANDLER)?;
             Component::new(engine, wrapped).map_err(invalid)
         }
         [0, b'a', b's', b'm', ..] => Component::new(engine, wasm).map_err(invalid),

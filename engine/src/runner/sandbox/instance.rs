@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use wasmtime::{Store, Trap, UpdateDeadline};
 
 use super::host::{Call, Host, Trace};
-use super::{Program, TICK, backtrace};
+use super::ticker::{TICK, Ticking};
+use super::{Program, backtrace};
 use crate::event::Job;
 use crate::runner::contract::{self, Outcome, Retry, Webhook};
 use crate::runner::postgres::Transaction;
@@ -27,6 +28,7 @@ const WASTING: Duration = Duration::from_millis(20);
 pub struct Instance {
     store: Store<Host>,
     guest: Webhook,
+    _ticking: Ticking,
 }
 
 /// Why a call did not return.
@@ -66,6 +68,7 @@ pub struct Ran {
 
 impl Instance {
     pub async fn new(program: &Program) -> Result<Self, Stop> {
+        let ticking = program.module.ticker.keep_going();
         let mut store = Store::new(program.module.linked.engine(), Host::new(program));
         store.limiter(|host| &mut host.memory);
         store.set_hostcall_fuel(MOST_BYTES_PER_HOST_CALL);
@@ -81,15 +84,16 @@ impl Instance {
         let timer = Timer::start(&mut store, program.timeout);
         let guest = timer.over(program.module.linked.instantiate_async(&mut store)).await;
         let last_words = store.data().output.end();
-        Ok(Self { store, guest: guest.map_err(|error| Stop::of(&error, last_words))? })
+        let guest = guest.map_err(|error| Stop::of(&error, last_words))?;
+        Ok(Self { store, guest, _ticking: ticking })
     }
 
     /// Runs a module's `check`, and returns its reason for refusing.
     pub async fn check(program: &Program) -> Result<(), String> {
         let checked = async {
-            let Self { mut store, guest } = Self::new(program).await?;
-            let timer = Timer::start(&mut store, program.timeout);
-            let result = timer.over(guest.hookmoor_handler_handler().call_check(&mut store)).await;
+            let Self { store, guest, .. } = &mut Self::new(program).await?;
+            let timer = Timer::start(store, program.timeout);
+            let result = timer.over(guest.hookmoor_handler_handler().call_check(&mut *store)).await;
             let last_words = store.data().output.end();
             result.map_err(|error| Stop::of(&error, last_words))
         };

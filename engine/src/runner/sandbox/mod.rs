@@ -8,6 +8,7 @@ mod host;
 mod instance;
 mod limits;
 mod output;
+mod ticker;
 mod wasi;
 
 use std::path::PathBuf;
@@ -21,17 +22,16 @@ use wasmtime::{Config, Engine};
 use cache::{Cache, Pin};
 use host::Host;
 pub use instance::{Instance, Ran, Stop};
+use ticker::Ticker;
 
 use super::contract::{Webhook, WebhookPre};
 use super::network::Network;
 use crate::event::{Name, Version};
 
-/// How often running guests check their deadline.
-const TICK: Duration = Duration::from_millis(50);
-
 pub struct Sandbox {
     engine: Engine,
     linker: Linker<Host>,
+    ticker: Ticker,
     cache: Option<Cache>,
 }
 
@@ -40,6 +40,7 @@ pub struct Sandbox {
 pub struct Module {
     pub version: Version,
     linked: WebhookPre<Host>,
+    ticker: Ticker,
     _pin: Option<Arc<Pin>>,
 }
 
@@ -67,22 +68,23 @@ impl Sandbox {
         wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
         Webhook::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
 
-        let ticking = engine.weak();
-        std::thread::Builder::new().name("epoch".into()).spawn(move || {
-            while ticking.upgrade().map(|engine| engine.increment_epoch()).is_some() {
-                std::thread::sleep(TICK);
-            }
-        })?;
+        let ticker = Ticker::start(&engine)?;
         let cache = cache.map(|folder| Cache::new(folder, engine.clone()));
-        Ok(Self { engine, linker, cache })
+        Ok(Self { engine, linker, ticker, cache })
     }
 
     /// Takes a component or a core module. It can take seconds, unless the cache has it.
     pub fn compile(&self, wasm: &[u8]) -> anyhow::Result<Module> {
         let version = Version::of(wasm);
+        let module = |linked, pin: Option<Pin>| Module {
+            version,
+            linked,
+            ticker: self.ticker.clone(),
+            _pin: pin.map(Arc::new),
+        };
         let cache = self.cache.as_ref().map(|cache| (cache, cache.path(wasm)));
         if let Some((component, pin)) = cache.as_ref().and_then(|(cache, path)| cache.load(path)) {
-            return Ok(Module { version, linked: self.link(&component)?, _pin: Some(pin.into()) });
+            return Ok(module(self.link(&component)?, Some(pin)));
         }
 
         let started = Instant::now();
@@ -95,12 +97,12 @@ impl Sandbox {
             tracing::warn!(reason, "cannot cache a module, so the next start compiles it again");
             None
         });
-        Ok(Module { version, linked, _pin: pin.map(Arc::new) })
+        Ok(module(linked, pin))
     }
 
     fn link(&self, component: &Component) -> anyhow::Result<WebhookPre<Host>> {
         (self.linker.instantiate_pre(component).and_then(WebhookPre::new))
             .map_err(anyhow::Error::from)
-            .context("it does not implement the world `hookmoor:handler/webhook`; build it with a Hookmoor SDK")
+            .context(compile::NO_HANDLER)
     }
 }
