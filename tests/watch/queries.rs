@@ -61,7 +61,7 @@ fn every_query_names_metrics_and_labels_that_exist_and_every_metric_is_documente
     engine.cli(&["sweep"]);
     engine.until_idle();
 
-    let (scrape, docs) = (engine.metrics(), read("docs/monitoring.md"));
+    let (scrape, docs) = (engine.metrics(), read("docs/reference/metrics.md"));
     let mut exported: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for line in scrape.lines().filter(|line| line.starts_with("webhook")) {
         exported.entry(names(line).next().unwrap()).or_default().extend(names(line).skip(1));
@@ -83,6 +83,12 @@ fn every_query_names_metrics_and_labels_that_exist_and_every_metric_is_documente
         }
     }
     for line in scrape.lines().filter_map(|line| line.strip_prefix("# TYPE ")) {
-        assert_contains(&docs, &format!("| `{}` |", names(line).next().unwrap()));
+        let metric = names(line).next().unwrap();
+        let row = docs.lines().find(|row| row.starts_with(&format!("| `{metric}` |")));
+        let row = row.unwrap_or_else(|| panic!("{metric} is not documented"));
+        let labels = exported.get(metric).or_else(|| exported.get(&*format!("{metric}_count")));
+        for label in labels.unwrap() {
+            assert_contains(row.split('|').nth(3).unwrap(), &format!("`{label}`"));
+        }
     }
 }
