@@ -42,6 +42,7 @@ fn a_build_restores_the_sdk_and_a_failed_one_keeps_the_module() {
     assert!(memchr::memmem::find(&module, b"wasi_snapshot_preview1").is_some());
 
     project.write("app/more.c", "int broken(");
+    assert_contains(project.cli_error(&["handler", "test", "app"]), "more.c:1");
     assert_contains(project.cli_error(&["handler", "build", "app"]), "more.c:1");
     assert_eq!(fs::read(project.path("app/handler.wasm")).unwrap(), module);
 }

@@ -150,6 +150,11 @@ impl Project {
         fs::rename(built, self.module()).context("cannot write handler.wasm")
     }
 
+    /// Whether its module is missing, or older than a source.
+    pub fn is_stale(&self) -> bool {
+        self.module().metadata().and_then(|module| module.modified()).ok() < self.sources().newest
+    }
+
     pub fn sources(&self) -> Sources {
         let is_source = |entry: &DirEntry| {
             let name = entry.file_name().to_string_lossy();

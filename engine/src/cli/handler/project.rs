@@ -59,6 +59,14 @@ fn new(folder: &Path, language: Language, output: Output) -> anyhow::Result<()> 
     advice.iter().try_for_each(|line| output.note(line))
 }
 
+/// A folder stands for its sources, so an old module must not answer for them. A file is taken as it is.
+pub async fn build_if_stale(given: &Path, module: &Path, output: Output) -> anyhow::Result<()> {
+    match Project::of_module(module).filter(|project| given != module && project.is_stale()) {
+        Some(project) => build(&project.folder, output).await,
+        None => Ok(()),
+    }
+}
+
 async fn build(folder: &Path, output: Output) -> anyhow::Result<()> {
     let project = Project::at(folder).with_context(|| {
         format!("{} holds no handler; write one with `hookmoor handler new`", folder.display())

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
+use super::trial::{module_at, read};
 use crate::admin::handlers::{Deploy, Handler, Rollback};
 use crate::admin::{Client, api};
 use crate::cli::output::{Output, ago, word};
@@ -17,7 +18,7 @@ pub enum Command {
     Deploy {
         /// The handler's name in the config
         name: String,
-        /// The .wasm file
+        /// The .wasm file, or its folder
         file: PathBuf,
     },
     /// List handlers and their live versions, or all of one handler's versions
@@ -53,9 +54,7 @@ pub async fn run(command: Command, client: &Client, output: Output) -> anyhow::R
 }
 
 async fn deploy(client: &Client, handler: &str, file: &Path, output: Output) -> anyhow::Result<()> {
-    let wasm = std::fs::read(file).with_context(|| {
-        format!("cannot read {}; give the .wasm that the build made", file.display())
-    })?;
+    let wasm = read(&module_at(file))?;
     let done: api::Deployed = client.put(&handler_path(handler, "module"), wasm).await?;
     output.say(&done, format!("{} now runs version {}", done.handler, done.version))
 }

@@ -61,7 +61,7 @@ impl Rebuilder {
             return *tried != sources;
         }
         self.tried.insert(project.folder.clone(), sources);
-        project.module().metadata().and_then(|module| module.modified()).ok() < sources.newest
+        project.is_stale()
     }
 
     async fn build(&mut self, project: &Project) -> anyhow::Result<()> {

@@ -13,8 +13,10 @@ use futures_util::TryStreamExt;
 use reqwest::Method;
 
 use print::{Rehearsal, Results};
-use subject::{Subject, module_at};
+use subject::Subject;
+pub(super) use subject::{module_at, read};
 
+use super::project::build_if_stale;
 use crate::admin::Client;
 use crate::admin::trial::{Choice, Extras};
 use crate::cli::output::Output;
@@ -70,6 +72,9 @@ pub async fn run(command: Command, config: &Path, output: Output) -> anyhow::Res
     match command {
         Command::Test(test) => {
             let subject = Subject::find(&test, config)?;
+            if let Some(module) = &subject.module {
+                build_if_stale(Path::new(&test.target), module, output).await?;
+            }
             let Choice { last, dead, event } = &test.choice;
             let mut results = Results::new(output);
             if last.is_some() || *dead || event.is_some() {
@@ -86,8 +91,9 @@ pub async fn run(command: Command, config: &Path, output: Output) -> anyhow::Res
         }
         Command::Rehearse { name, file, choice } => {
             let client = Client::new(&ConfigFile::read(config)?.fixed().data_dir)?;
+            build_if_stale(&file, &module_at(&file), output).await?;
             let request = client.request(Method::POST, &handler_path(&name, "rehearsal"));
-            let request = request.query(&choice).body(subject::read(&module_at(&file))?);
+            let request = request.query(&choice).body(read(&module_at(&file))?);
             let (mut lines, mut rehearsal) = (client.lines(request).await?, Rehearsal::new(output));
             while let Some(line) = lines.next().await? {
                 rehearsal.add(line)?;
@@ -102,7 +108,7 @@ async fn test_stored(test: &Test, subject: &Subject, results: &mut Results) -> a
         bail!("stored events belong to a handler in the config; name it with `--handler`");
     };
     let client = Client::new(&file.fixed().data_dir)?;
-    let wasm = subject.module.as_deref().map(subject::read).transpose()?.unwrap_or_default();
+    let wasm = subject.module.as_deref().map(read).transpose()?.unwrap_or_default();
     let request = client.request(Method::POST, &handler_path(handler, "test"));
     let request = request.query(&test.choice).query(&test.extras).body(wasm);
     let mut lines = client.lines::<Line>(request).await?;

@@ -3,13 +3,18 @@
 //! Its record is `hookmoor.migrations`, apart from whatever tool the application uses. Each file runs
 //! in a transaction with its record, so a failed one leaves nothing behind.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+mod files;
+
+use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use sqlx::postgres::{PgDatabaseError, PgErrorPosition};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, PgTransaction, Row};
+
+pub use files::Migration;
+use files::read;
 
 use super::output::Output;
 use crate::config::ConfigFile;
@@ -20,11 +25,6 @@ const CREATE_TABLE: &str = "CREATE TABLE IF NOT EXISTS hookmoor.migrations (
     checksum   text NOT NULL,
     applied_at timestamptz NOT NULL DEFAULT now()
 )";
-
-pub struct Migration {
-    pub name: String,
-    sql: String,
-}
 
 pub async fn run(
     file: &ConfigFile,
@@ -71,7 +71,7 @@ pub async fn pending(
 ) -> anyhow::Result<Vec<Migration>> {
     let applied: Vec<String> =
         match sqlx::raw_sql("SELECT name FROM hookmoor.migrations").fetch_all(connection).await {
-            Ok(rows) => rows.iter().map(|row| sqlx::Row::get(row, 0)).collect(),
+            Ok(rows) => rows.iter().map(|row| row.get(0)).collect(),
             Err(error) => match Fault::from(error) {
                 fault if fault.code == "42P01" => Vec::new(),
                 fault => bail!(fault),
@@ -80,38 +80,10 @@ pub async fn pending(
     Ok(read(folder)?.into_iter().filter(|migration| !applied.contains(&migration.name)).collect())
 }
 
-fn read(folder: &Path) -> anyhow::Result<Vec<Migration>> {
-    let paths: Vec<PathBuf> =
-        fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>()?;
-    let mut migrations = Vec::new();
-    for path in paths {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let parts: Vec<String> = name.rsplit('.').map(str::to_lowercase).collect();
-        if name.starts_with('.') || parts.len() < 2 || parts[0] != "sql" || parts[1] == "down" {
-            continue;
-        }
-        let text = fs::read_to_string(&path)
-            .with_context(|| format!("cannot read {}; save it as UTF-8", path.display()))?;
-        // So that a checkout on Windows is the same migration.
-        migrations.push(Migration {
-            name,
-            sql: text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n"),
-        });
-    }
-    let number =
-        |name: &str| name.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u128>().ok();
-    migrations.sort_by_key(|migration| {
-        (number(&migration.name).unwrap_or(u128::MAX), migration.name.clone())
-    });
-    Ok(migrations)
-}
-
 /// False if it had been applied.
-pub async fn apply(
-    connection: &mut PgConnection,
-    Migration { name, sql }: &Migration,
-) -> anyhow::Result<bool> {
-    let checksum = hex::encode(Sha256::digest(sql.trim()));
+pub async fn apply(connection: &mut PgConnection, migration: &Migration) -> anyhow::Result<bool> {
+    let (name, sql) = (&migration.name, migration.up());
+    let checksum = hex::encode(Sha256::digest(migration.text.trim()));
     let mut transaction = connection.begin().await?;
     for setup in [CREATE_SCHEMA, CREATE_TABLE] {
         sqlx::raw_sql(setup).execute(&mut *transaction).await.map_err(Fault::from)?;
@@ -128,8 +100,16 @@ pub async fn apply(
         transaction.rollback().await?;
         return Ok(false);
     }
-    let ran = sqlx::raw_sql(AssertSqlSafe(sql.as_str())).execute(&mut *transaction).await;
-    ran.map_err(Fault::from).with_context(|| format!("{name} failed, and was rolled back"))?;
+    let id: i64 = sqlx::raw_sql("SELECT txid_current()").fetch_one(&mut *transaction).await?.get(0);
+    if let Err(error) = sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut *transaction).await {
+        let place = line_of(&error, sql).map(|line| format!(" at line {line}")).unwrap_or_default();
+        let left = if has_committed(transaction, id).await {
+            "after its own COMMIT, so undo what came before that, and take BEGIN and COMMIT out"
+        } else {
+            "and was rolled back"
+        };
+        return Err(Fault::from(error)).context(format!("{name} failed{place}, {left}"));
+    }
     let record = sqlx::query("INSERT INTO hookmoor.migrations (name, checksum) VALUES ($1, $2)")
         .bind(name)
         .bind(checksum);
@@ -142,4 +122,19 @@ pub async fn apply(
         .map_err(Fault::from)
         .with_context(|| format!("{name} failed, and was rolled back"))?;
     Ok(true)
+}
+
+fn line_of(error: &sqlx::Error, sql: &str) -> Option<usize> {
+    match error.as_database_error()?.try_downcast_ref::<PgDatabaseError>()?.position()? {
+        PgErrorPosition::Original(at) => {
+            Some(1 + sql.chars().take(at).filter(|&c| c == '\n').count())
+        }
+        PgErrorPosition::Internal { .. } => None,
+    }
+}
+
+/// Whether a file that has failed had ended its transaction itself.
+async fn has_committed(mut transaction: PgTransaction<'_>, id: i64) -> bool {
+    let sql = AssertSqlSafe(format!("ROLLBACK; SELECT WHERE txid_status({id}) = 'committed'"));
+    sqlx::raw_sql(sql).fetch_all(&mut *transaction).await.is_ok_and(|rows| !rows.is_empty())
 }
