@@ -156,8 +156,7 @@ fn a_handler_sees_the_request_but_not_its_credentials() {
     engine.until_idle();
 
     assert_eq!(db.effects(), [format!("north t {} stripe 1 t", webhook.body.len())]);
-    let inbox = std::fs::read(engine.path("data/inbox.redb")).unwrap();
-    let holds = |text: &str| memchr::memmem::find(&inbox, text.as_bytes()).is_some();
+    let holds = |text: &str| crate::upkeep::support::is_on_disk(&engine, text);
     assert!(holds("x-tenant") && !holds("hush-hush") && !holds(STRIPE_SECRET));
 }
 

@@ -15,6 +15,7 @@ use crate::config::{ConfigFile, json_schema};
 /// What an example may take for granted.
 const AROUND: &str = "
     databases.default.url.env = 'DATABASE_URL'
+    inbox.url.env = 'INBOX_URL'
     sources.stripe = { provider = 'stripe', secrets.env = 'SECRET' }
     sources.github = { provider = 'github', secrets.env = 'SECRET' }
 ";
