@@ -14,8 +14,10 @@ pub mod script;
 pub mod store;
 mod webhook;
 
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, TcpStream};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
 pub use authority::Authority;
@@ -54,10 +56,12 @@ pub fn assert_contains(text: impl AsRef<str>, part: &str) {
     assert!(text.as_ref().contains(part), "expected {part:?} in:\n{}", text.as_ref());
 }
 
-/// Below the range that outgoing connections use, so that it stays free across a restart.
+/// Below the range that outgoing connections use, so that it stays free across a restart. No two
+/// tests get the same. It is tried by connecting, since a listener could live on in a forked child.
 pub fn free_port() -> u16 {
-    let mut candidates = std::iter::repeat_with(|| fastrand::u16(10_000..32_000));
-    candidates.find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok()).unwrap()
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| fastrand::u16(10_000..28_000).into());
+    let mut candidates = std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed));
+    candidates.find(|&port| TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_err()).unwrap()
 }
 
 /// Whether this is the run in which projects keep their inboxes in their databases.

@@ -57,12 +57,16 @@ fn time_commands(engine: &Engine, middle: &Value, targets: &mut Targets) {
         &format!("events --cause {cause}"),
         "dead --by-cause",
         "dead",
+        "rejections",
+        "handler list",
+        "replay --list",
     ] {
         timed(command, targets, || engine.json(&command.split(' ').collect::<Vec<_>>()).len());
     }
 }
 
 fn time_pages(engine: &Engine, middle: &Value, targets: &mut Targets) {
+    timed("/metrics", targets, || engine.metrics().lines().count());
     let (mut get, id) = (engine.api_session(), middle["id"].as_str().unwrap());
     for (page, paths) in [
         ("overview", "status pulse?minutes=60 rejections"),

@@ -25,7 +25,7 @@ pub async fn run(client: &Client, output: Output) -> anyhow::Result<()> {
         _ if status.nodes.iter().any(|node| node.this && !node.role.receives()) => {
             "none on this node".to_owned()
         }
-        Some(problem) => format!("answering 503 on {}: {problem}", client.addresses.intake),
+        Some(problem) => format!("answering 503: {problem}"),
         None => format!("accepting on {}", client.addresses.intake),
     };
     let free = status.disk_free_bytes.zip(status.disk_reserve_bytes).map(|(free, reserve)| {

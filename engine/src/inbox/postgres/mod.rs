@@ -110,8 +110,8 @@ impl Shared {
     ) -> Result<()> {
         let id = |deploy: &Deploy| i64::from_be_bytes(deploy.version.0);
         let mut session = self.node.session().await?;
-        session.patience = LONG;
         session.begin(Sync::Wait).await?;
+        session.allow_time_for(module.len()).await?;
         // Deploys take turns, so that none removes a module that another is counting on.
         session.script("SELECT pg_advisory_xact_lock(hashtext('hookmoor'), 5)").await?;
         if session

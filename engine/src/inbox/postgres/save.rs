@@ -1,7 +1,6 @@
 //! Writing back what the rules did to a [`Workset`]. Keys, queues and tallies follow from the events.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::time::Duration;
 
 use super::load::key_columns;
 use super::rows::{bound, column, owner, signed};
@@ -16,8 +15,6 @@ use crate::inbox::{CauseId, HandlerRecord, ReplayState, Result, Standing};
 
 /// The `queue` under which events themselves are tallied.
 pub const EVENTS: i16 = -1;
-/// The slowest link on which a large write is not taken for an outage.
-const BYTES_A_SECOND: u64 = 4 << 20;
 
 const INSERT_EVENTS: &str = "
     INSERT INTO events SELECT * FROM unnest($1::int8[], $2::int8[], $3::int8[], $4::int8[], $5::int8[], $6::int2[], $7::bytea[], $8::bytea[])";
@@ -124,9 +121,7 @@ impl Session {
             other_statements(workset),
         ];
         let requests = workset.requests.values().filter_map(|request| request.packed.as_ref());
-        self.patience += Duration::from_secs(
-            requests.map(|packed| packed.0.len() as u64).sum::<u64>() / BYTES_A_SECOND,
-        );
+        self.allow_time_for(requests.map(|packed| packed.0.len()).sum()).await?;
         for statement in statements.into_iter().flatten() {
             self.fetch(statement).await?;
         }

@@ -6,13 +6,15 @@ use std::time::{Duration, Instant};
 use actix::ArbiterHandle;
 use parking_lot::Mutex;
 use sqlx::postgres::{PgArguments, PgRow};
-use sqlx::{Connection, PgConnection, Postgres, SqlSafeStr};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, Postgres, SqlSafeStr};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::inbox::{InboxError, Result};
 use crate::runner::{Database, Fault};
 
 const PATIENCE: Duration = Duration::from_secs(8);
+/// The slowest link on which a large write is not taken for an outage.
+const BYTES_A_SECOND: u64 = 2 << 20;
 /// A connection that has been idle for longer is tried first. A firewall or a restart may have ended
 /// it, and the sender whose commit found that out would get a 503.
 const TRUSTED_FOR: Duration = Duration::from_millis(50);
@@ -25,7 +27,7 @@ const PING_WITHIN: Duration = Duration::from_secs(1);
 const SETTINGS: &str = "
     SET search_path = hookmoor_inbox; SET default_transaction_isolation = 'read committed';
     SET idle_in_transaction_session_timeout = '5s'; SET idle_session_timeout = 0;
-    SET statement_timeout = 0; SET lock_timeout = '7s';
+    SET tcp_keepalives_idle = 60; SET statement_timeout = 0; SET lock_timeout = '7s';
     SET plan_cache_mode = force_generic_plan; SET jit = off; SET max_parallel_workers_per_gather = 0;
     SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
@@ -124,6 +126,18 @@ impl Session {
     pub async fn begin_snapshot(&mut self) -> Result<()> {
         self.in_transaction = true;
         self.script("BEGIN ISOLATION LEVEL REPEATABLE READ").await.map(drop)
+    }
+
+    /// For the rest of the transaction. Postgres counts it as idle until all of a write has arrived.
+    pub async fn allow_time_for(&mut self, bytes: usize) -> Result<()> {
+        let more = Duration::from_secs(bytes as u64 / BYTES_A_SECOND);
+        if !more.is_zero() {
+            self.patience += more;
+            let millis = (PATIENCE + more).as_millis();
+            let sql = format!("SET LOCAL idle_in_transaction_session_timeout = {millis}");
+            self.script(AssertSqlSafe(sql)).await?;
+        }
+        Ok(())
     }
 
     pub async fn commit(&mut self) -> Result<()> {

@@ -21,7 +21,7 @@ const CHURN_OF_A_WRITE: usize = 20;
 const TIDY: &str = "
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE usename = current_user AND datname = current_database() AND application_name LIKE 'hookmoor % inbox'
-      AND wait_event_type = 'Client' AND xact_start IS NOT NULL AND state_change < now() - interval '8s';
+      AND state = 'active' AND wait_event_type = 'Client' AND backend_xid IS NOT NULL AND state_change < now() - interval '8s';
     SET LOCAL synchronous_commit = off;
     UPDATE nodes SET report = '' WHERE id IN (
         SELECT id FROM nodes WHERE seen_at < now() - interval '1h' AND report <> '' FOR UPDATE SKIP LOCKED);
