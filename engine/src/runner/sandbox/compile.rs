@@ -4,8 +4,8 @@ use anyhow::{Context, bail};
 use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
 };
-use wasmtime::Engine;
 use wasmtime::component::Component;
+use wasmtime::{Config, Engine, OptLevel, RegallocAlgorithm};
 use wit_component::{ComponentEncoder, StringEncoding};
 
 use crate::runner::priority;
@@ -14,6 +14,15 @@ pub const NO_HANDLER: &str =
     "it does not implement the world `hookmoor:handler/webhook`; start from `hookmoor handler new`";
 /// A module over this holds an interpreter, and keeps every core busy for seconds.
 const LARGE: usize = 2 << 20;
+/// Hasty code has far larger frames. Only the pages that it touches take memory.
+const HASTY_STACK: usize = 64 << 20;
+
+/// Halves the time that an interpreter takes to compile, at the price of slower code.
+pub fn in_haste(config: &mut Config) {
+    config.cranelift_opt_level(OptLevel::None);
+    config.cranelift_regalloc_algorithm(RegallocAlgorithm::SinglePass);
+    config.max_wasm_stack(HASTY_STACK).async_stack_size(HASTY_STACK + (2 << 20));
+}
 
 pub fn compile(engine: &Engine, wasm: &[u8]) -> anyhow::Result<Component> {
     if wasm.len() <= LARGE {

@@ -57,10 +57,14 @@ pub struct Program {
 }
 
 impl Sandbox {
-    /// The cache holds native code, so it belongs in a private folder.
+    /// The cache holds native code, so it belongs in a private folder. With none, the code serves
+    /// one command, and is compiled in haste.
     pub fn new(cache: Option<PathBuf>) -> anyhow::Result<Self> {
         let mut config = Config::new();
         config.epoch_interruption(true);
+        if cache.is_none() {
+            compile::in_haste(&mut config);
+        }
         let engine = Engine::new(&config)?;
 
         let mut linker = Linker::new(&engine);
