@@ -103,8 +103,14 @@ fn only(bytes: &[u8], mut kept: Vec<Range<usize>>) -> Vec<u8> {
 }
 
 /// Packed by the HTTP threads, to keep that work off the inbox's one writer.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Deserialize)]
 pub struct PackedRequest(pub Vec<u8>);
+
+impl Serialize for PackedRequest {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Raw(&self.0).serialize(serializer)
+    }
+}
 
 impl PackedRequest {
     pub fn new<'a>(

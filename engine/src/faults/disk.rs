@@ -110,6 +110,12 @@ impl StorageBackend for Disk {
         Ok(())
     }
 
+    /// Even one that lies gets round to its writes while the power is on, or no inbox could be made.
+    fn close(&self) -> Result<(), BackendError> {
+        self.syncs.store(0, Ordering::Relaxed);
+        if self.lies { self.sync_data() } else { Ok(()) }
+    }
+
     fn sync_data(&self) -> Result<(), BackendError> {
         self.operate()?;
         if !self.volatile {

@@ -10,9 +10,9 @@ pub fn decode_event(bytes: &[u8]) -> Result<Event> {
     decode_grown("event", bytes)
 }
 
-/// An event or a head from format 1 ends before its last two fields, for which zeros say none.
+/// An event or a head from format 1 ends before its last few fields, for which zeros say none.
 pub fn decode_grown<T: DeserializeOwned>(what: &'static str, bytes: &[u8]) -> Result<T> {
-    decode(what, bytes).or_else(|_| decode(what, &[bytes, &[0, 0]].concat()))
+    decode(what, bytes).or_else(|_| decode(what, &[bytes, &[0; 4]].concat()))
 }
 
 pub fn encode(record: &impl Serialize) -> Vec<u8> {

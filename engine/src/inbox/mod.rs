@@ -38,7 +38,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryFutureExt};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -111,15 +111,23 @@ impl Inbox {
         either!(self, it => it.close().await)
     }
 
-    /// Stores requests and their events, and says what became of each event.
+    /// Stores requests and their events. `admitted` may be told a moment after they are durable, and
+    /// after a failure not at all.
     pub fn accept(
         &self,
         arrivals: Vec<Arrival>,
-    ) -> impl Future<Output = Result<Vec<Vec<Admission>>>> + use<> {
+        admitted: Admitted,
+    ) -> impl Future<Output = Result<()>> + use<> {
+        self.signals.count_requests(arrivals.len());
         match &self.backend {
-            Backend::Local(local) => local.accept(arrivals).left_future(),
-            Backend::Shared(shared) => shared.accept(arrivals).right_future(),
+            Backend::Local(local) => local.accept(arrivals, admitted).left_future(),
+            Backend::Shared(shared) => shared.accept(arrivals).map_ok(admitted).right_future(),
         }
+    }
+
+    /// By this node, since it started.
+    pub fn requests_accepted(&self) -> u64 {
+        self.signals.requests()
     }
 
     /// Resolves with the handlers that may have gained work since it last did.

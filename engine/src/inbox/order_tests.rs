@@ -42,7 +42,9 @@ impl Model {
             request: PackedRequest::new(std::iter::empty(), b"{}", b""),
             events: (0..6).map(event).collect(),
         };
-        self.inbox.accept(vec![arrival]).await.unwrap();
+        self.inbox.accept(vec![arrival], Box::new(drop)).await.unwrap();
+        // A claim alone does not wait for the file's tables to catch up.
+        self.inbox.next_seq().await.unwrap();
     }
 
     /// Returns how many are pending.

@@ -1,6 +1,7 @@
 //! News from the inbox, so that nothing has to poll it.
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -12,6 +13,7 @@ pub struct Signals {
     woken: Mutex<HashSet<Name>>,
     bell: Notify,
     changes: watch::Sender<()>,
+    requests: AtomicU64,
 }
 
 impl Signals {
@@ -26,6 +28,14 @@ impl Signals {
     pub async fn woken(&self) -> Vec<Name> {
         self.bell.notified().await;
         self.woken.lock().drain().collect()
+    }
+
+    pub fn count_requests(&self, count: usize) {
+        self.requests.fetch_add(count as u64, Ordering::Relaxed);
+    }
+
+    pub fn requests(&self) -> u64 {
+        self.requests.load(Ordering::Relaxed)
     }
 
     pub fn change(&self) {

@@ -52,7 +52,7 @@ pub enum InboxError {
 }
 
 /// A verified and routed request. The inbox fills in each event's `content.request`.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Arrival {
     pub request: PackedRequest,
     pub events: Vec<Event>,
@@ -74,6 +74,9 @@ pub enum Admission {
     /// A duplicate of an event that was erased. Nothing of it may be kept, or logged.
     Erased,
 }
+
+/// Is told what became of each arrival's events.
+pub type Admitted = Box<dyn FnOnce(Vec<Vec<Admission>>) + Send>;
 
 /// The bounds of a claim.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

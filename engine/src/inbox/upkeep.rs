@@ -148,7 +148,7 @@ impl Inbox {
     /// Begins a copy, whose calls block. The caller sees to it that there is only one.
     pub fn copy(&self) -> Result<Copying> {
         match &self.backend {
-            Backend::Local(local) => Ok(local.copy()),
+            Backend::Local(local) => local.copy(),
             Backend::Shared(_) => Err(InboxError::NoFile),
         }
     }

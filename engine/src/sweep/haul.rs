@@ -112,9 +112,10 @@ impl<'a> Haul<'a> {
             let admissions = if self.report.dry_run {
                 vec![Admission::New; ids.len()]
             } else {
-                verifier::store(self.parts, arrivals)
-                    .map_err(|refusal| anyhow!(refusal.detail))?
-                    .await?
+                let (admitted, admissions) = tokio::sync::oneshot::channel();
+                let stored = verifier::store(self.parts, arrivals, |it| drop(admitted.send(it)));
+                stored.map_err(|refusal| anyhow!(refusal.detail))?.await?;
+                admissions.await.map_err(|_| crate::inbox::InboxError::NotWritten)?
             };
             for (id, admission) in ids.into_iter().zip(admissions) {
                 let Report { recovered, ids, known, .. } = &mut self.report;

@@ -56,16 +56,7 @@ impl Fetcher {
         let client = client.as_ref().map_err(|error| anyhow!("cannot set up TLS: {error}"))?;
         let mut response = client.get(url).send().await.map_err(reqwest::Error::without_url)?;
         ensure!(response.status().is_success(), "the provider answered {}", response.status());
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
-            body.extend_from_slice(&chunk);
-            ensure!(
-                body.len() <= MOST_BYTES,
-                "the provider's answer is over {} KiB",
-                MOST_BYTES >> 10
-            );
-        }
-        Ok(body)
+        crate::http_client::read_body(&mut response, MOST_BYTES).await
     }
 
     fn slot(&self, url: &str) -> Slot {

@@ -190,14 +190,14 @@ impl Handler<Store> for Verifier {
         let verified = self.verified.drain(..);
         let (arrivals, senders): (_, Vec<Waiting>) =
             verified.map(|(arrival, sender)| ((arrival, sender.began), sender)).unzip();
-        match store(&self.parts, arrivals) {
+        match store(&self.parts, arrivals, drop) {
             Err(refusal) => {
                 for sender in senders {
                     let _ = sender.reply.send(Err(refusal.clone()));
                 }
             }
             Ok(stored) => drop(actix::spawn(async move {
-                let Ok(_) = stored.await else { return };
+                let Ok(()) = stored.await else { return };
                 for sender in senders {
                     let _ = sender.reply.send(Ok(sender.answer));
                 }

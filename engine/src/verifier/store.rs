@@ -8,11 +8,13 @@ use crate::inbox::{self, Admission, Arrival};
 use crate::providers::Refusal;
 use crate::telemetry::{Role, Series, Step};
 
-/// Each arrival comes with when its request began. The future resolves once they are synced.
-pub fn store(
+/// Each arrival comes with when its request began. The future resolves once they are synced, and
+/// `admitted` is told what became of each event.
+pub fn store<F: FnOnce(Vec<Admission>) + Send + 'static>(
     parts: &Parts,
     arrivals: Vec<(Arrival, Instant)>,
-) -> Result<impl Future<Output = inbox::Result<Vec<Admission>>> + use<>, Refusal> {
+    admitted: F,
+) -> Result<impl Future<Output = inbox::Result<()>> + use<F>, Refusal> {
     let bytes = arrivals.iter().map(|(arrival, _)| arrival.request.0.len() as u64).sum();
     if parts.config.load().space().is_ok_and(|space| !space.fits(bytes)) {
         let detail =
@@ -22,18 +24,19 @@ pub fn store(
     let notes: Vec<Note> = (arrivals.iter())
         .flat_map(|(arrival, began)| arrival.events.iter().map(|event| Note::of(event, *began)))
         .collect();
-    let stored = parts.inbox.accept(arrivals.into_iter().map(|(arrival, _)| arrival).collect());
     let series = parts.series.clone();
-    Ok(async move {
-        let admissions = stored.await?.concat();
+    let announce = move |admissions: Vec<Vec<Admission>>| {
+        let admissions = admissions.concat();
         for (note, &admission) in notes.iter().zip(&admissions) {
             note.announce(admission, &series);
             if admission != Admission::Erased {
                 note.trace(admission, &series);
             }
         }
-        Ok(admissions)
-    })
+        admitted(admissions);
+    };
+    let arrivals = arrivals.into_iter().map(|(arrival, _)| arrival).collect();
+    Ok(parts.inbox.accept(arrivals, Box::new(announce)))
 }
 
 /// What to log and count about an event, once the inbox has taken it.

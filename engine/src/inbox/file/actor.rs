@@ -1,37 +1,173 @@
-//! `InboxStore`: the one writer. It commits whatever has queued up, with no timer, so a lone request
-//! is fast and a crowd shares a sync.
+//! `InboxLog` and `InboxStore`: the log's one writer, and the tables'. Each syncs whatever has queued
+//! up, with no timer, so a lone request is fast and a crowd shares a sync.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use actix::{Actor, AsyncContext, Context, Handler, Message};
+use tokio::sync::oneshot;
 
+use super::intake::{Logged, Parcel, Then};
 use super::{Store, Writer};
 use crate::faults;
-use crate::inbox::{Result, Signals};
+use crate::inbox::{InboxError, Result};
+use crate::supervisor::Supervised;
 
 const REOPEN_EVERY: Duration = Duration::from_millis(250);
+/// This many events in one commit mean a steady stream. The next commit then waits for `STRIDE`,
+/// unless something that is in a hurry comes. No sender waits for that, and a trickle never does.
+const STREAM: usize = 8;
+const STRIDE: Duration = Duration::from_millis(20);
+/// Each handler in a commit costs it a page of its own queue, so many handlers stretch the stride.
+const STRIDE_FOR_A_HANDLER: Duration = Duration::from_micros(500);
+const LONGEST_STRIDE: Duration = Duration::from_millis(100);
+/// A larger parcel is worth a commit of its own, and would hold up the small ones in the log.
+const LARGEST_LOGGED: usize = 512 << 10;
 
-/// Makes a change, and returns what to do once it is durable. If it never is, that is dropped.
+/// Goes to the back of the mailbox, so that everything already waiting shares the sync.
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(super) struct Write(pub Change);
+struct Sync;
 
-type Change = Box<dyn FnOnce(&mut Writer) -> Result<Box<dyn FnOnce() + Send>> + Send>;
-
+/// It is answered once the parcel is durable.
 #[derive(Message)]
 #[rtype(result = "()")]
-struct Commit;
+pub(super) struct Accept(pub Parcel, pub oneshot::Sender<()>);
+
+pub(super) struct InboxLog {
+    store: Arc<Store>,
+    tables: Supervised<InboxStore>,
+    queued: Vec<(Parcel, oneshot::Sender<()>)>,
+}
+
+impl InboxLog {
+    pub fn new(store: Arc<Store>, tables: Supervised<InboxStore>) -> Self {
+        Self { store, tables, queued: Vec::new() }
+    }
+
+    fn pass_on(&self, parcel: Parcel, reply: oneshot::Sender<()>) {
+        let change: Change = Box::new(|writer| {
+            let admitted = parcel.accept(writer)?;
+            Ok(Box::new(|| {
+                admitted();
+                let _ = reply.send(());
+            }))
+        });
+        self.tables.tell(Write(change, Pace::AtOnce));
+    }
+}
+
+impl Actor for InboxLog {
+    type Context = Context<Self>;
+
+    fn started(&mut self, _: &mut Context<Self>) {
+        self.tables.tell(CatchUp);
+    }
+}
+
+impl Handler<Accept> for InboxLog {
+    type Result = ();
+
+    fn handle(&mut self, Accept(parcel, reply): Accept, context: &mut Context<Self>) {
+        if parcel.bytes() > LARGEST_LOGGED {
+            return self.pass_on(parcel, reply);
+        }
+        if self.queued.is_empty() {
+            context.address().do_send(Sync);
+        }
+        self.queued.push((parcel, reply));
+    }
+}
+
+impl Handler<Sync> for InboxLog {
+    type Result = ();
+
+    fn handle(&mut self, _: Sync, _: &mut Context<Self>) {
+        faults::point("InboxLog");
+        let (parcels, replies): (_, Vec<_>) = self.queued.drain(..).unzip();
+        match self.store.log(parcels) {
+            Ok(Logged::Yes { first }) => {
+                for reply in replies {
+                    let _ = reply.send(());
+                }
+                if first {
+                    self.tables.tell(CatchUp);
+                }
+            }
+            Ok(Logged::No(parcels)) => {
+                for (parcel, reply) in parcels.into_iter().zip(replies) {
+                    self.pass_on(parcel, reply);
+                }
+            }
+            Err(InboxError::Closed) => {}
+            Err(error) => {
+                report(&error);
+                self.tables.tell(CatchUp);
+            }
+        }
+    }
+}
+
+/// Makes a change, and returns what to do once it is durable.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(super) struct Write(pub Change, pub Pace);
+
+#[derive(Clone, Copy)]
+pub(super) enum Pace {
+    AtOnce,
+    /// Under a steady stream it waits for the next commit.
+    Leisurely,
+}
+
+pub(super) type Change = Box<dyn FnOnce(&mut Writer) -> Result<Then> + Send>;
+
+/// The log has more for the tables, or has failed.
+#[derive(Message)]
+#[rtype(result = "()")]
+struct CatchUp;
 
 pub(super) struct InboxStore {
     store: Arc<Store>,
-    signals: Arc<Signals>,
     queued: Vec<Change>,
+    /// A `Sync` is in its mailbox.
+    syncing: bool,
+    resting_until: Instant,
+    /// When it will next look for work by itself.
+    alarm: Option<Instant>,
 }
 
 impl InboxStore {
-    pub fn new(store: Arc<Store>, signals: Arc<Signals>) -> Self {
-        Self { store, signals, queued: Vec::new() }
+    pub fn new(store: Arc<Store>) -> Self {
+        Self {
+            store,
+            queued: Vec::new(),
+            syncing: false,
+            resting_until: Instant::now(),
+            alarm: None,
+        }
+    }
+
+    fn commit(&mut self, context: &mut Context<Self>) {
+        let changes = std::mem::take(&mut self.queued);
+        if self.store.is_open() {
+            let (began, is_stream) = (Instant::now(), self.store.events_waiting() >= STREAM);
+            let committed = self.store.write(|writer| {
+                if is_stream {
+                    let handlers = writer.handlers_touched().try_into().unwrap_or(u32::MAX);
+                    let stride = (STRIDE_FOR_A_HANDLER * handlers).clamp(STRIDE, LONGEST_STRIDE);
+                    self.resting_until = began + stride;
+                }
+                let replies: Result<Vec<_>> = changes.into_iter().map(|it| it(writer)).collect();
+                faults::point("InboxStore");
+                replies
+            });
+            match committed {
+                Ok(replies) => return replies.into_iter().for_each(|reply| reply()),
+                Err(error) => report(&error),
+            }
+        }
+        self.look_again(Instant::now() + REOPEN_EVERY, context);
     }
 
     /// redb refuses all writes after one I/O error, until the file is opened again.
@@ -40,8 +176,35 @@ impl InboxStore {
             Ok(()) => tracing::info!("the inbox is open again"),
             Err(error) => {
                 tracing::debug!(%error, "the inbox cannot be reopened yet");
-                context.run_later(REOPEN_EVERY, Self::reopen);
+                self.look_again(Instant::now() + REOPEN_EVERY, context);
             }
+        }
+    }
+
+    fn look(&mut self, context: &mut Context<Self>) {
+        if !self.store.is_open() {
+            self.queued.clear();
+            self.reopen(context);
+        } else if Instant::now() < self.resting_until {
+            self.look_again(self.resting_until, context);
+        } else if self.store.is_behind() || !self.queued.is_empty() {
+            self.sync_soon(context);
+        }
+    }
+
+    fn sync_soon(&mut self, context: &mut Context<Self>) {
+        if !std::mem::replace(&mut self.syncing, true) {
+            context.address().do_send(Sync);
+        }
+    }
+
+    fn look_again(&mut self, at: Instant, context: &mut Context<Self>) {
+        if self.alarm.is_none_or(|alarm| at < alarm) {
+            self.alarm = Some(at);
+            context.run_later(at - Instant::now(), |this, context| {
+                this.alarm = None;
+                this.look(context);
+            });
         }
     }
 }
@@ -50,49 +213,45 @@ impl Actor for InboxStore {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        if !self.store.is_open() {
-            self.reopen(context);
-        }
+        self.look(context);
     }
 }
 
 impl Handler<Write> for InboxStore {
     type Result = ();
 
-    fn handle(&mut self, Write(change): Write, context: &mut Context<Self>) {
-        // It goes to the back of the mailbox, so everything already waiting joins this commit.
-        if self.queued.is_empty() {
-            context.address().do_send(Commit);
-        }
+    fn handle(&mut self, Write(change, pace): Write, context: &mut Context<Self>) {
         self.queued.push(change);
+        match pace {
+            Pace::Leisurely if Instant::now() < self.resting_until => {
+                self.look_again(self.resting_until, context);
+            }
+            _ => self.sync_soon(context),
+        }
     }
 }
 
-impl Handler<Commit> for InboxStore {
+impl Handler<Sync> for InboxStore {
     type Result = ();
 
-    fn handle(&mut self, _: Commit, context: &mut Context<Self>) {
-        let changes = std::mem::take(&mut self.queued);
-        if !self.store.is_open() {
-            return;
-        }
-        let committed = self.store.write(|writer| {
-            let replies =
-                changes.into_iter().map(|change| change(writer)).collect::<Result<Vec<_>>>()?;
-            faults::point("InboxStore");
-            Ok((replies, writer.take_woken()))
-        });
-        match committed {
-            Ok((replies, woken)) => {
-                for reply in replies {
-                    reply();
-                }
-                self.signals.wake(woken);
-            }
-            Err(error) => {
-                tracing::error!(%error, "a commit failed; senders get 503 until the inbox reopens");
-                context.run_later(REOPEN_EVERY, Self::reopen);
-            }
+    fn handle(&mut self, _: Sync, context: &mut Context<Self>) {
+        self.syncing = false;
+        self.commit(context);
+    }
+}
+
+impl Handler<CatchUp> for InboxStore {
+    type Result = ();
+
+    fn handle(&mut self, _: CatchUp, context: &mut Context<Self>) {
+        if self.store.is_open() {
+            self.look(context);
+        } else {
+            self.look_again(Instant::now() + REOPEN_EVERY, context);
         }
     }
+}
+
+fn report(error: &InboxError) {
+    tracing::error!(%error, "a commit failed; senders get 503 until the inbox reopens");
 }

@@ -47,9 +47,11 @@ pub struct Copying {
 }
 
 impl Copying {
-    pub(super) fn begin(store: Arc<Store>) -> Self {
+    /// So the copy has all that was acknowledged, and the log nothing that was erased.
+    pub(super) fn begin(store: Arc<Store>) -> Result<Self> {
+        store.clear_log()?;
         *store.writing.lock() = Some(RefCell::default());
-        Self { store, reach: vec![Reach::Nothing; ALL.len()], done: 0 }
+        Ok(Self { store, reach: vec![Reach::Nothing; ALL.len()], done: 0 })
     }
 
     pub fn step(&mut self) -> Result<Step> {

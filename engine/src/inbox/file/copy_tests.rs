@@ -70,10 +70,10 @@ fn every_row(store: &Store) -> Vec<u8> {
 #[test]
 fn a_copy_ends_equal_to_its_original_and_both_stay_sound() {
     let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(11));
-    let store = Arc::new(Store::open(folder.path().join("inbox.redb")).unwrap());
+    let store = Arc::new(Store::open(folder.path().join("inbox.redb"), Arc::default()).unwrap());
     for _ in 0..3 {
         (0..40).for_each(|_| churn(&store, &mut random));
-        let mut copy = Copying::begin(store.clone());
+        let mut copy = Copying::begin(store.clone()).unwrap();
         let draft = copy.draft().unwrap();
         let mut is_whole = false;
         while !is_whole {

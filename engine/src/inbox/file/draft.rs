@@ -36,7 +36,8 @@ impl Draft {
     /// Makes it a new inbox, and no copy.
     pub(super) fn start_afresh(&self) -> Result<()> {
         let transaction = WriteTransaction::begin(&self.database, None)?;
-        tables::create(&transaction, &Head { id: fastrand::u64(..), ..Head::default() })?;
+        let head = Head { id: fastrand::u64(..), never_erased: true, ..Head::default() };
+        tables::create(&transaction, &head)?;
         Ok(transaction.commit()?)
     }
 

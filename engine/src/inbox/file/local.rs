@@ -1,4 +1,4 @@
-//! The file as an inbox: writes go to its one writer, and reads to other threads.
+//! The file as an inbox: writes go to its writers, and reads to other threads.
 
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
@@ -7,7 +7,8 @@ use std::sync::Arc;
 use actix::Arbiter;
 use tokio::sync::oneshot;
 
-use super::actor::{InboxStore, Write};
+use super::actor::{Accept, Change, InboxLog, InboxStore, Pace, Write};
+use super::intake::Parcel;
 use super::leases::Leases;
 use super::{Check, Copying, Reader, Store, Writer, tables};
 use crate::data_dir::DataDir;
@@ -17,16 +18,19 @@ use crate::inbox::queues::Place;
 use crate::inbox::rules::{self, Records, Touches};
 use crate::inbox::search::{Search, Tally};
 use crate::inbox::{
-    Admission, Arrival, Ask, Bundle, Claim, Deploy, Excerpt, Filter, HandlerRecord, InboxError,
+    Admitted, Arrival, Ask, Bundle, Claim, Deploy, Excerpt, Filter, HandlerRecord, InboxError,
     Lease, Replay, Result, Settled, Signals, Stretch, Summary, choice,
 };
 use crate::supervisor::{Supervised, Supervisor};
+
+const LARGE_BATCH: usize = 24;
 
 #[derive(Clone)]
 pub struct Local {
     store: Arc<Store>,
     leases: Arc<Leases>,
-    actor: Supervised<InboxStore>,
+    log: Supervised<InboxLog>,
+    tables: Supervised<InboxStore>,
 }
 
 impl Local {
@@ -35,15 +39,14 @@ impl Local {
         signals: Arc<Signals>,
         supervisor: &Supervisor,
     ) -> Result<Self> {
-        let (store, leases) =
-            (Arc::new(Store::open(data_dir.inbox())?), Arc::new(Leases::new(signals.clone())));
+        let store = Arc::new(Store::open(data_dir.inbox(), signals.clone())?);
         let for_actor = store.clone();
-        let factory = move || InboxStore::new(for_actor.clone(), signals.clone());
-        Ok(Self {
-            store,
-            leases,
-            actor: supervisor.start("InboxStore", &Arbiter::new().handle(), factory),
-        })
+        let factory = move || InboxStore::new(for_actor.clone());
+        let tables = supervisor.start("InboxStore", &Arbiter::new().handle(), factory);
+        let for_actor = (store.clone(), tables.clone());
+        let factory = move || InboxLog::new(for_actor.0.clone(), for_actor.1.clone());
+        let log = supervisor.start("InboxLog", &Arbiter::new().handle(), factory);
+        Ok(Self { store, leases: Arc::new(Leases::new(signals)), log, tables })
     }
 
     pub fn id(&self) -> u64 {
@@ -68,10 +71,11 @@ impl Local {
     pub fn accept(
         &self,
         arrivals: Vec<Arrival>,
-    ) -> impl Future<Output = Result<Vec<Vec<Admission>>>> + use<> {
-        self.queue(|writer| {
-            arrivals.into_iter().map(|arrival| rules::accept(writer, arrival)).collect()
-        })
+        admitted: Admitted,
+    ) -> impl Future<Output = Result<()>> + use<> {
+        let (reply, answer) = oneshot::channel();
+        self.log.tell(Accept(Parcel { arrivals, admitted }, reply));
+        async { answer.await.map_err(|_| InboxError::NotWritten) }
     }
 
     pub async fn import(&self, bundle: Bundle) -> Result<u64> {
@@ -88,8 +92,11 @@ impl Local {
         lease: Lease,
         settled: Settled,
     ) -> impl Future<Output = Result<()>> + use<> {
-        let written =
-            self.queue(move |writer| rules::settle(writer, &lease, settled).map(|()| lease));
+        // Its ordering keys wait meanwhile, which only a large batch makes up for.
+        let pace =
+            if settled.deliveries.len() < LARGE_BATCH { Pace::AtOnce } else { Pace::Leisurely };
+        let written = self
+            .queue_at(pace, move |writer| rules::settle(writer, &lease, settled).map(|()| lease));
         // The lease ends only now, or another claim could find the deliveries still pending.
         async move { written.await.map(drop) }
     }
@@ -142,6 +149,7 @@ impl Local {
     }
 
     pub async fn find(&self, id: String) -> Result<Vec<(Seq, Event)>> {
+        self.catch_up().await?;
         let store = self.store.clone();
         blocking(move || store.find(&id)).await
     }
@@ -155,6 +163,7 @@ impl Local {
     }
 
     pub async fn next_seq(&self) -> Result<Seq> {
+        self.catch_up().await?;
         self.read(|reader| Ok(reader.head()?.next_seq)).await
     }
 
@@ -163,10 +172,16 @@ impl Local {
         seqs: Range<Seq>,
         wants: impl Fn(&Event, &Content) -> bool + Send + 'static,
     ) -> Result<Excerpt> {
+        if seqs.end == Seq::MAX {
+            self.catch_up().await?;
+        }
         self.read(|reader| reader.excerpt(seqs, wants)).await
     }
 
     pub async fn search(&self, mut search: Search) -> Result<(Stretch, Search)> {
+        if search.before == Seq::MAX {
+            self.catch_up().await?;
+        }
         self.read(|reader| Ok((reader.search(&mut search)?, search))).await
     }
 
@@ -179,6 +194,7 @@ impl Local {
     }
 
     pub async fn queued(&self, places: RangeInclusive<Place>) -> Result<Vec<Seq>> {
+        self.catch_up().await?;
         self.read(|reader| reader.page_of(places)).await
     }
 
@@ -203,6 +219,7 @@ impl Local {
     }
 
     pub async fn summary(&self) -> Result<Summary> {
+        self.catch_up().await?;
         let store = self.store.clone();
         self.read(move |reader| reader.summary(store.file_bytes()?)).await
     }
@@ -211,8 +228,13 @@ impl Local {
         self.read(|reader| check.step(reader).map(|more| (check, more))).await
     }
 
-    pub fn copy(&self) -> Copying {
+    pub fn copy(&self) -> Result<Copying> {
         Copying::begin(self.store.clone())
+    }
+
+    /// For a read that must find every event whose sender has been answered.
+    async fn catch_up(&self) -> Result<()> {
+        if self.store.is_behind() { self.flush().await } else { Ok(()) }
     }
 
     async fn read<T: Send + 'static>(
@@ -223,16 +245,25 @@ impl Local {
         blocking(move || store.read(read)).await
     }
 
-    /// Queues the change at once, so that writes commit in the order of the calls.
     fn queue<T: Send + 'static, F>(&self, change: F) -> impl Future<Output = Result<T>> + use<T, F>
     where
         F: FnOnce(&mut Writer) -> Result<T> + Send + 'static,
     {
+        self.queue_at(Pace::AtOnce, change)
+    }
+
+    /// Queues the change before it returns, so that writes commit in the order of the calls.
+    fn queue_at<T, F>(&self, pace: Pace, change: F) -> impl Future<Output = Result<T>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Writer) -> Result<T> + Send + 'static,
+    {
         let (reply, answer) = oneshot::channel();
-        self.actor.tell(Write(Box::new(|writer| {
+        let change: Change = Box::new(|writer| {
             let result = change(writer)?;
             Ok(Box::new(|| drop(reply.send(result))))
-        })));
+        });
+        self.tables.tell(Write(change, pace));
         async { answer.await.map_err(|_| InboxError::NotWritten) }
     }
 }

@@ -58,6 +58,7 @@ pub fn from_format_1(database: &Database) -> Result<()> {
         transaction.open_table(tables::SHARED)?.insert(sharing[0].0, &*encode(&seqs))?;
     }
     head.live_bytes = transaction.stats()?.stored_bytes();
+    head.never_erased = true;
     tables::create(&transaction, &head)?;
     Ok(transaction.commit()?)
 }

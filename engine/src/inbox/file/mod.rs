@@ -8,10 +8,12 @@ mod copy_tests;
 mod draft;
 mod excerpt;
 mod index;
+mod intake;
 mod journal;
 mod keys;
 mod leases;
 mod local;
+mod log;
 mod migrate;
 mod read;
 mod records;
@@ -27,6 +29,7 @@ use std::cell::RefCell;
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Mutex, RwLock};
@@ -34,6 +37,7 @@ use redb::{Database, ReadableDatabase};
 
 pub use copy::{Copying, Step, room_for_copy};
 pub use draft::Draft;
+use intake::Intake;
 use journal::{Journal, WriteTransaction};
 use keys::RecentKeys;
 pub use leases::Leases;
@@ -44,11 +48,11 @@ pub(super) use verify::Stage;
 pub use verify::{Check, Findings};
 use write::Writer;
 
-use super::{InboxError, Result};
+use super::{InboxError, Result, Signals};
 use crate::{data_dir, faults};
 
 /// The kernel's page cache does the rest.
-const CACHE_BYTES: usize = 16 << 20;
+const CACHE_BYTES: usize = 8 << 20;
 /// Changed keys that may wait for a copy. One that falls further behind is given up.
 const LONGEST_JOURNAL: usize = 2_000_000;
 
@@ -59,19 +63,23 @@ struct Store {
     writing: Mutex<Option<RefCell<Journal>>>,
     database: RwLock<Option<Database>>,
     recent: Mutex<RecentKeys>,
+    intake: Intake,
+    signals: Arc<Signals>,
     /// False once a write has failed or panicked, since `recent` may then be ahead of the disk.
     sound: AtomicBool,
     closed: AtomicBool,
 }
 
 impl Store {
-    pub fn open(path: PathBuf) -> Result<Self> {
+    pub fn open(path: PathBuf, signals: Arc<Signals>) -> Result<Self> {
         let mut store = Self {
             path,
             id: 0,
             writing: Mutex::default(),
             database: RwLock::default(),
             recent: Mutex::default(),
+            intake: Intake::default(),
+            signals,
             sound: AtomicBool::new(false),
             closed: AtomicBool::new(false),
         };
@@ -92,6 +100,7 @@ impl Store {
 
     pub fn reopen(&self) -> Result<()> {
         let mut writing = self.writing.lock();
+        let mut log = self.intake.hold();
         let mut slot = self.database.write();
         if self.closed.load(Ordering::Acquire) {
             return Err(InboxError::Closed);
@@ -107,6 +116,7 @@ impl Store {
             migrate::from_format_1(&database)?;
         }
         *self.recent.lock() = RecentKeys::recover(&Reader::new(&database)?)?;
+        *log = Some(self.recover_log(&database)?);
         *slot = Some(database);
         self.sound.store(true, Ordering::Release);
         Ok(())
@@ -115,6 +125,7 @@ impl Store {
     pub fn close(&self) -> Result<()> {
         self.closed.store(true, Ordering::Release);
         self.sound.store(false, Ordering::Release);
+        self.intake.close()?;
         Ok(self.database.write().take().map_or(Ok(()), Database::close)?)
     }
 
@@ -139,18 +150,38 @@ impl Store {
     /// Makes `change` durable, or leaves the store to be reopened.
     pub fn write<T>(&self, change: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
         let mut writing = self.writing.lock();
+        // After a failed commit, only a reopen finds what that took from the log.
+        if !self.is_open() {
+            return Err(InboxError::Closed);
+        }
         writing.take_if(|journal| journal.get_mut().length > LONGEST_JOURNAL);
         let unsound_unless_committed = Unsound(&self.sound);
-        let result = self.with_database(|database| {
-            let transaction = WriteTransaction::begin(database, writing.as_ref())?;
-            let mut writer = Writer::new(&transaction, &self.recent)?;
-            let result = change(&mut writer)?;
-            let indexed = writer.finish()?;
-            transaction.commit()?;
-            self.recent.lock().forget(&indexed);
-            Ok(result)
-        })?;
+        let result =
+            self.with_database(|database| self.commit(database, writing.as_ref(), change))?;
         std::mem::forget(unsound_unless_committed);
+        Ok(result)
+    }
+
+    fn commit<T>(
+        &self,
+        database: &Database,
+        journal: Option<&RefCell<Journal>>,
+        change: impl FnOnce(&mut Writer) -> Result<T>,
+    ) -> Result<T> {
+        let transaction = WriteTransaction::begin(database, journal)?;
+        let mut writer = Writer::new(&transaction, &self.recent)?;
+        let admitted = self.intake.catch_up(&mut writer)?;
+        let result = change(&mut writer)?;
+        let (woken, logged) = (writer.take_woken(), writer.head.logged);
+        self.intake.committing(writer.head.never_erased);
+        let indexed = writer.finish()?;
+        transaction.commit()?;
+        self.signals.wake(woken);
+        self.recent.lock().forget(&indexed);
+        for tell in admitted {
+            tell();
+        }
+        self.intake.committed(logged);
         Ok(result)
     }
 
@@ -191,6 +222,7 @@ macro_rules! storage_errors {
 
 storage_errors!(
     std::io::Error,
+    redb::BackendError,
     redb::CommitError,
     redb::CursorError,
     redb::DatabaseError,

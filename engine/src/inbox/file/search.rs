@@ -10,7 +10,7 @@ use super::tables;
 use super::{Reader, Store};
 use crate::event::{Event, Request, Seq};
 use crate::inbox::encoding::decode;
-use crate::inbox::keys::keys_with_id;
+use crate::inbox::keys::{Key, keys_with_id};
 use crate::inbox::queues::hash;
 use crate::inbox::{CauseId, Filter, PAGE, Result, Search, Stretch, Tally};
 
@@ -22,6 +22,19 @@ impl Store {
         // Memory first: a key leaves it only after the index has it.
         let recent = self.recent.lock().with_id(id);
         self.read(|reader| reader.find(id, recent))
+    }
+
+    pub(super) fn holders_of(&self, keys: Vec<Key>) -> Result<Vec<(Seq, Event)>> {
+        let recent = self.recent.lock();
+        let mut seqs: Vec<Seq> = keys.iter().filter_map(|&key| recent.get(key)).collect();
+        drop(recent);
+        self.read(|reader| {
+            let index = reader.transaction.open_table(tables::KEYS)?;
+            for key in keys {
+                seqs.extend(index.get(key)?.map(|seq| seq.value()));
+            }
+            reader.events(seqs)
+        })
     }
 }
 

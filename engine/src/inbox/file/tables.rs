@@ -52,6 +52,10 @@ pub struct Head {
     pub live_bytes: u64,
     /// When the latest event that retention has removed had arrived.
     pub forgotten_until: Option<Moment>,
+    /// The latest of the log's records that the tables have.
+    pub logged: u64,
+    /// If so, no arrival can be a copy of an erased event.
+    pub never_erased: bool,
 }
 
 /// The first event that each of a handler's blockers holds up.

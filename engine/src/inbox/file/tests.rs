@@ -1,6 +1,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::intake::{Logged, Parcel};
 use super::*;
 use crate::event::{DedupKey, Event, Moment, PackedRequest, Pending, State, Turn};
 use crate::inbox::{Admission, Arrival, Ask, Claim, Settled, rules};
@@ -17,7 +18,7 @@ const ASK: Ask = Ask {
 };
 
 fn open(folder: &tempfile::TempDir) -> Result<Store> {
-    Store::open(folder.path().join("inbox.redb"))
+    Store::open(folder.path().join("inbox.redb"), Arc::default())
 }
 
 fn accept(store: &Store, events: Vec<Event>) -> Vec<Admission> {
@@ -119,4 +120,43 @@ fn a_failed_write_leaves_no_trace_of_its_events() {
     assert!(!store.is_open());
     store.reopen().unwrap();
     assert_eq!(accept(&store, vec![Event::sample("a", &[])]), [Admission::New]);
+}
+
+fn parcel(id: &str) -> Vec<Parcel> {
+    let request = PackedRequest::new(std::iter::empty(), id.as_bytes(), b"");
+    let arrivals = vec![Arrival { request, events: vec![Event::sample(id, &["h"])] }];
+    vec![Parcel { arrivals, admitted: Box::new(drop) }]
+}
+
+#[test]
+fn what_only_the_log_has_is_stored_once_by_the_next_start() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = open(&folder).unwrap();
+    store.log(parcel("in the tables")).unwrap();
+    store.write(|_| Ok(())).unwrap();
+    store.log(parcel("in the log")).unwrap();
+    assert!(store.is_behind() && store.find("in the log").unwrap().is_empty());
+    drop(store);
+
+    for _ in 0..2 {
+        let store = open(&folder).unwrap();
+        for id in ["in the tables", "in the log"] {
+            let [(_, event)] = &store.find(id).unwrap()[..] else { panic!("{id}") };
+            let request = store.read(|reader| reader.request(event.content.request)).unwrap();
+            assert_eq!((event.duplicates, &request.body[..]), (0, id.as_bytes()));
+        }
+    }
+}
+
+#[test]
+fn a_copy_of_an_erased_event_never_enters_the_log() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = open(&folder).unwrap();
+    store.log(parcel("a")).unwrap();
+    store.write(|writer| rules::erase(writer, &[0], |_| false)).unwrap();
+    for _ in 0..2 {
+        assert!(matches!(store.log(parcel("a")), Ok(Logged::No(_))));
+        assert!(matches!(store.log(parcel("b")), Ok(Logged::Yes { .. })));
+        store.reopen().unwrap();
+    }
 }

@@ -105,6 +105,10 @@ impl<'t> Writer<'t> {
         }
     }
 
+    pub(super) fn handlers_touched(&self) -> usize {
+        self.records.len()
+    }
+
     pub fn take_woken(&mut self) -> HashSet<Name> {
         std::mem::take(&mut self.woken)
     }
@@ -127,6 +131,7 @@ impl<'t> Writer<'t> {
     ) -> Result<()> {
         self.events.insert(seq, &*encode(event))?;
         self.index.note(seq, event, before)?;
+        self.head.never_erased &= !event.is_erased();
         let key = ordering_key(event);
         // Deliveries are only ever added, so the two lists line up.
         for (index, delivery) in event.deliveries.iter().enumerate() {

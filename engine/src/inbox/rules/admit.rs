@@ -52,8 +52,15 @@ pub fn import(records: &mut dyn Records, Bundle { requests, events }: Bundle) ->
 
 /// Says what the event turned out to be, and which stored event now needs its request.
 fn admit(records: &mut dyn Records, event: Event) -> Result<(Admission, Option<Seq>)> {
-    let (Some(seq), unseen) = first_copy(records, &event)? else {
-        return records.append(event).map(|seq| (Admission::New, Some(seq)));
+    // The sender may have been answered already, so a first copy that is damaged must not fail this
+    // one. It is stored as new, and the ledger keeps it from applying twice.
+    let (seq, unseen) = match first_copy(records, &event)? {
+        (Some(seq), unseen)
+            if !matches!(records.get(seq), Ok(None) | Err(InboxError::Damaged(_))) =>
+        {
+            (seq, unseen)
+        }
+        _ => return records.append(event).map(|seq| (Admission::New, Some(seq))),
     };
     let source = event.source.clone();
     let absorbed = records.edit(seq, |first| Some(absorb(first, event, unseen)))?;

@@ -63,7 +63,7 @@ fn any_filter(random: &mut fastrand::Rng, causes: &[CauseId]) -> Filter {
 #[test]
 fn the_index_finds_exactly_what_reading_every_event_finds() {
     let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(3));
-    let store = Store::open(folder.path().join("inbox.redb")).unwrap();
+    let store = Store::open(folder.path().join("inbox.redb"), std::sync::Arc::default()).unwrap();
     for first in (0..EVENTS).step_by(50) {
         let events = (first..first + 50).map(|number| arrive(&mut random, number)).collect();
         let seqs: Vec<Seq> = (0..40).map(|_| random.u64(..first + 50)).collect();
