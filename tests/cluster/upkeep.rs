@@ -40,7 +40,7 @@ fn erasures_take_turns_and_wait_for_another_nodes_attempt_which_is_not_logged() 
     let mut worker = node(&db, "back", GUEST).start();
     let [first, second] = nodes(&db, &format!("node.role = 'receive'\n{GUEST}"));
     first.accept([Webhook::github("push", "other", "{}")]);
-    hold_at(&worker, "lane", || first.accept([event("running", &[json!({ "reject": EMAIL })])]));
+    hold_at(&worker, "worker", || first.accept([event("running", &[json!({ "reject": EMAIL })])]));
     let mut earlier = in_background(&first, &["erase", "running"]);
     until("the event to be erased", || answer(&second, "running") == "erased");
 
@@ -50,7 +50,7 @@ fn erasures_take_turns_and_wait_for_another_nodes_attempt_which_is_not_logged() 
     assert_contains(worker.cli(&["verify"]), "found 0 problems");
     assert!(earlier.try_wait().unwrap().is_none());
 
-    worker.fault("hold-lane", false);
+    worker.fault("hold-worker", false);
     assert!(earlier.wait().unwrap().success());
     assert_contains(later.last().unwrap(), r#""events":1"#);
     assert_eq!(second.attempts("running")[0]["detail"], "[erased]");

@@ -5,6 +5,7 @@ mod forward;
 mod order;
 mod replay;
 mod results;
+mod session;
 mod stripe;
 mod table;
 mod versions;

@@ -158,3 +158,15 @@ fn a_rate_spaces_a_handlers_events_out() {
     engine.configure(&guest_with("rate = 'fast'"));
     assert_contains(engine.cli_error(&["reload"]), r#"write a rate like "10/s""#);
 }
+
+#[test]
+fn many_handlers_share_a_bounded_number_of_connections() {
+    let handler = |number| script::GUEST.replace("handlers.guest", &format!("handlers.h{number}"));
+    let database = "[databases.default]\nurl = { env = 'DATABASE_URL' }\nmax_connections = 3\n";
+    let (db, engine) = start(&(database.to_owned() + &(0..20).map(handler).collect::<String>()));
+    engine.accept(ids(20).iter().map(|id| plain(id)));
+    engine.until_idle();
+    assert_eq!(db.effects().len(), 20 * 20);
+    let held = "SELECT count(*) FROM pg_stat_activity WHERE application_name LIKE '% handlers'";
+    assert!((1..=3).contains(&db.number(held)));
+}

@@ -6,15 +6,15 @@ use super::oracle::{self, CONFIG, Plan};
 use crate::harness::script::*;
 use crate::harness::*;
 
-const ACTORS: [&str; 6] =
-    ["HttpIngress", "Verifier", "InboxStore", "Scheduler", "Runner", "DeadLetter"];
+const ACTORS: [&str; 7] =
+    ["HttpIngress", "Verifier", "InboxLog", "InboxStore", "Scheduler", "Runner", "DeadLetter"];
 
 #[test]
 fn each_actor_is_rebuilt_counted_and_logged_and_nothing_is_lost() {
     let db = oracle::database();
     let mut engine = Engine::start(&db.url(), &[CONFIG, oracle::NUDGE].concat());
-    let points: Vec<_> = ACTORS.into_iter().chain(["lane"]).collect();
-    let mut verdict = oracle::run(Plan::new(3_000, 7), &mut engine, &db, |engine, number, _| {
+    let points: Vec<_> = ACTORS.into_iter().chain(["worker"]).collect();
+    let mut verdict = oracle::run(Plan::new(3_000, 8), &mut engine, &db, |engine, number, _| {
         let point = points[usize::try_from(number).unwrap()];
         // It passes through every actor, in case the senders' share has all been applied.
         let doomed =
@@ -27,14 +27,14 @@ fn each_actor_is_rebuilt_counted_and_logged_and_nothing_is_lost() {
         };
         engine.strike(&format!("panic-{point}"), || until("a 200", is_stored));
     });
-    assert_eq!(std::mem::take(&mut verdict.dead), 7);
+    assert_eq!(std::mem::take(&mut verdict.dead), 8);
     verdict.assert_exactly_once();
 
     for actor in ACTORS {
         engine.until_logged(&["is being rebuilt", &format!("\"{actor}\"")]);
         assert_eq!(engine.metric("webhook_actor_restarts_total", &[&format!("\"{actor}\"")]), 1);
     }
-    assert_eq!(engine.json(&["retry", "--all"])[0]["retried"], 7);
+    assert_eq!(engine.json(&["retry", "--all"])[0]["retried"], 8);
 }
 
 #[test]

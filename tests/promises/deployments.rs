@@ -1,11 +1,9 @@
 //! As it is really deployed: behind a pooler, over TLS, and with its socket held by a service manager.
 
 use std::fs;
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 
@@ -13,43 +11,6 @@ use super::oracle::{self, Plan};
 use super::{bad_handlers, crashes, values};
 use crate::harness::script::*;
 use crate::harness::*;
-
-/// In transaction mode, with fewer backends than clients, so that they really are shared.
-struct PgBouncer {
-    process: Child,
-    url: String,
-}
-
-impl PgBouncer {
-    fn before(db: &Postgres) -> Self {
-        let (port, url) = (free_port(), url::Url::parse(&db.url()).unwrap());
-        let config = db.server.cluster().with_file_name("pgbouncer.ini");
-        let settings = format!(
-            "[databases]\npostgres = host=127.0.0.1 port={} user=postgres password={}\n\
-             [pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n\
-             pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n",
-            db.address().port(),
-            url.password().unwrap()
-        );
-        fs::write(&config, settings).unwrap();
-        // Like Postgres, it will not run as root.
-        let owner = fs::metadata(db.server.cluster()).unwrap();
-        let process =
-            Command::new("pgbouncer").arg(config).uid(owner.uid()).stderr(Stdio::null()).spawn();
-        let this = Self {
-            process: process.expect("install pgbouncer, as scripts/test does"),
-            url: db.url_via(port),
-        };
-        until("PgBouncer to listen", || TcpStream::connect(("127.0.0.1", port)).is_ok());
-        this
-    }
-}
-
-impl Drop for PgBouncer {
-    fn drop(&mut self) {
-        self.process.kill().and_then(|()| self.process.wait()).unwrap();
-    }
-}
 
 #[test]
 fn the_oracle_holds_through_pgbouncer_with_default_settings() {
@@ -151,7 +112,7 @@ fn with_an_inherited_socket_restarts_refuse_no_sender_that_never_retries() {
     // What systemd does: the socket as descriptor 3, and two variables that say so.
     let activated = |project: &Project| {
         let script = "LISTEN_FDS=1 LISTEN_PID=$$ exec \"$0\" serve 3<&0 </dev/null";
-        let mut command = project.program("sh", &["-c", script, env!("CARGO_BIN_EXE_hookmoor")]);
+        let mut command = project.program("sh", &["-c", script, &binary()]);
         command.stdin(OwnedFd::from(socket.try_clone().unwrap()));
         command
     };

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use crate::harness::load::Stop;
 use crate::harness::script::{execute_effect, queue_effect};
 use crate::harness::*;
 
@@ -187,14 +188,6 @@ pub fn crash(engine: &mut Engine, number: u64, random: &mut Rng) {
 /// The handler that [`crash`] uses to be sure of a commit.
 pub const NUDGE: &str =
     "[handlers.nudge]\nsource = 'github'\nevents = ['*']\nmodule = 'guest.wasm'\n";
-
-struct Stop<'a>(&'a AtomicBool);
-
-impl Drop for Stop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, SeqCst);
-    }
-}
 
 fn send(plan: Plan, sender: u64, intakes: &[SocketAddr], traffic: &Traffic) {
     let mut random = Rng::with_seed(plan.seed << 8 | sender);

@@ -141,12 +141,12 @@ fn erasing_an_ordering_key_or_its_first_event_ends_only_that() {
 fn a_delivery_in_flight_is_awaited_and_leaves_no_error_text() {
     let db = Postgres::start();
     let engine = Engine::start(&db.url(), GUEST);
-    hold_at(&engine, "lane", || engine.accept([event("evt_1", &[json!({ "retry": EMAIL })])]));
+    hold_at(&engine, "worker", || engine.accept([event("evt_1", &[json!({ "retry": EMAIL })])]));
     let mut erase = in_background(&engine, &["erase", "evt_1"]);
     until("the event to be erased", || answer(&engine, "evt_1") == "erased");
     assert!(erase.try_wait().unwrap().is_none());
 
-    engine.fault("hold-lane", false);
+    engine.fault("hold-worker", false);
     assert!(erase.wait().unwrap().success());
     assert_eq!(engine.attempts("evt_1")[0]["detail"], "[erased]");
     assert_eq!(engine.status()["pending"], 0);

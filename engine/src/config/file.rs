@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -94,6 +95,10 @@ struct DatabaseTable {
     /// Such as `postgres://app@db/shop?sslmode=verify-full`.
     #[schema(value_type = Secret)]
     url: Spanned<Secret>,
+    /// The most connections that its handlers hold together, on each node. By default it is 32, or
+    /// what the largest `concurrency` needs.
+    #[schema(value_type = Option<u16>, minimum = 1)]
+    max_connections: Option<NonZeroU16>,
 }
 
 pub struct ConfigFile {
@@ -167,7 +172,8 @@ impl ConfigFile {
     }
 
     pub fn database(&self, name: &str) -> Result<Database, ConfigError> {
-        let (name, DatabaseTable { url }) = self.find("database", &self.root.databases, name)?;
+        let (name, DatabaseTable { url, .. }) =
+            self.find("database", &self.root.databases, name)?;
         let name = &name.get_ref().0;
         self.database_at(name, url, &format!("database `{name}`"))
     }
@@ -242,6 +248,7 @@ impl ConfigFile {
             trusted_proxies,
             inbox: self.inbox()?,
             fingerprint: self.fingerprint(&sources),
+            max_connections: self.max_connections(&handlers),
             databases,
             sources,
             handlers,
@@ -267,6 +274,20 @@ impl ConfigFile {
                 format!("sources `{other}` and `{name}` share a path; change the `paths` of one"),
             ))
         })
+    }
+
+    fn max_connections(&self, handlers: &BTreeMap<Name, Arc<Handler>>) -> BTreeMap<Name, usize> {
+        const USUALLY: usize = 32;
+        let of = |name: &Name, table: &DatabaseTable| {
+            let users = handlers
+                .values()
+                .filter(|it| it.database.as_ref().is_some_and(|it| it.name == *name));
+            // A quarter is kept for the other handlers.
+            let needed = users.map(|handler| handler.concurrency * 4 / 3).fold(USUALLY, usize::max);
+            table.max_connections.map_or(needed, |given| given.get().into())
+        };
+        let tables = self.root.databases.iter().map(|(label, table)| (&label.get_ref().0, table));
+        tables.map(|(name, table)| (name.clone(), of(name, table))).collect()
     }
 
     pub fn databases(&self) -> Result<BTreeMap<Name, Arc<Database>>, ConfigError> {

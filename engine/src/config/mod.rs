@@ -62,6 +62,8 @@ pub struct Config {
     /// To tell whether nodes agree.
     pub fingerprint: String,
     pub databases: BTreeMap<Name, Arc<Database>>,
+    /// By database.
+    pub max_connections: BTreeMap<Name, usize>,
     pub sources: BTreeMap<Name, Arc<Source>>,
     pub handlers: BTreeMap<Name, Arc<Handler>>,
     pub alerts: Option<Alerts>,

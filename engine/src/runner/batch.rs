@@ -126,7 +126,10 @@ impl<'a> Run<'a> {
                 generation: job.delivery.generation,
             })
             .collect();
-        let (claim, terms) = (Claim { entries: entries.clone(), after: *mark }, self.terms);
+        let (claim, terms) = (
+            Claim { handler: program.handler.clone(), entries: entries.clone(), after: *mark },
+            self.terms,
+        );
         let won = match &entries[..] {
             [entry] if program.network.is_granted() && !self.tx().has_applied(*entry).await? => {
                 self.tx().open_later(claim, terms);

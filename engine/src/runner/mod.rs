@@ -4,7 +4,6 @@
 
 mod batch;
 mod contract;
-mod lane;
 mod network;
 mod order;
 mod postgres;
@@ -12,6 +11,7 @@ mod priority;
 mod report;
 mod sandbox;
 mod stage;
+mod worker;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -21,13 +21,13 @@ use std::sync::Arc;
 use actix::{Actor, Context, Handler, Message};
 use tokio::sync::oneshot;
 
-use lane::Lane;
 pub use network::{Credential, Down, Network, Origin};
 use postgres::Connection;
 pub use postgres::{Action, CREATE_SCHEMA, Cell, Change, Database, Fault};
 pub use report::{Batch, Ending, Report, Trouble};
 pub use sandbox::{Instance, Module, Program, Sandbox};
 pub use stage::{Acted, Stage, Take};
+use worker::Crew;
 
 use crate::event::Name;
 use crate::faults;
@@ -35,8 +35,8 @@ use crate::supervisor::Supervised;
 
 #[derive(Default)]
 pub struct Runner {
-    /// By database, handler and number.
-    lanes: HashMap<(Option<Name>, Name, usize), Lane>,
+    /// By database.
+    crews: HashMap<Option<Name>, Crew>,
     /// The connections that checks use, by database.
     checkers: Rc<RefCell<HashMap<Name, Connection>>>,
 }
@@ -71,7 +71,7 @@ impl Supervised<Runner> {
 
 #[derive(Message)]
 #[rtype(result = "()")]
-struct Run(lane::Work);
+struct Run(worker::Work);
 
 impl Handler<Run> for Runner {
     type Result = ();
@@ -79,20 +79,8 @@ impl Handler<Run> for Runner {
     fn handle(&mut self, Run(work): Run, _: &mut Context<Self>) {
         faults::point("Runner");
         let database = work.0.database.as_ref().map(|database| database.name.clone());
-        let key = (database, work.0.program.handler.clone(), work.0.lane);
-        let refused = match self.lanes.get(&key) {
-            Some(lane) => lane.offer(work),
-            None => Some(work),
-        };
-        let Some(work) = refused else { return };
-        match Lane::start() {
-            Ok(lane) => {
-                lane.offer(work);
-                self.lanes.insert(key, lane);
-            }
-            Err(error) => {
-                tracing::error!(%error, "cannot start a thread for a handler; raise the process's limits");
-            }
+        if let Err(error) = self.crews.entry(database).or_default().assign(work) {
+            tracing::error!(%error, "cannot start a thread for a handler; raise the process's limits");
         }
     }
 }
@@ -115,7 +103,7 @@ impl Handler<Check> for Runner {
         _: &mut Context<Self>,
     ) {
         if after_outage {
-            self.lanes.retain(|(name, ..), _| name.as_ref() != Some(&database.name));
+            self.crews.remove(&Some(database.name.clone()));
         }
         let checkers = self.checkers.clone();
         let kept = checkers.borrow_mut().remove(&database.name);

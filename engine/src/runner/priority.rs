@@ -1,6 +1,6 @@
-//! Makes a lane whose handler hogs the CPU give way to intake and to other handlers.
+//! Makes a worker whose handler hogs the CPU give way to intake and to other handlers.
 //!
-//! Only root can raise a thread's priority again, so a lane that has behaved for a while is replaced.
+//! Only root can raise a thread's priority again, so a worker that has behaved for a while is replaced.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -18,6 +18,10 @@ pub fn demote() {
         #[cfg(target_os = "linux")]
         let _ = rustix::process::nice(10);
     }
+}
+
+pub fn is_demoted() -> bool {
+    LAST_OFFENCE.get().is_some()
 }
 
 pub fn deserves_restoring() -> bool {

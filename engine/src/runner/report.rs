@@ -17,9 +17,7 @@ pub struct Batch {
     pub program: Program,
     pub database: Option<Arc<Database>>,
     pub jobs: Vec<Arc<Job>>,
-    /// Which of the handler's lanes runs it.
-    pub lane: usize,
-    /// That lane's latest commit.
+    /// The latest commit of the handler's lane that it belongs to.
     pub mark: Mark,
     /// Whether to queue behind other contended handlers' batches.
     pub take_turns: bool,

@@ -34,7 +34,6 @@ impl Flight {
             program: program.clone(),
             database: config.database.clone(),
             jobs: self.jobs.clone(),
-            lane: self.lane,
             mark: Mark { lane: id, serial: record.marks.get(&id).copied().unwrap_or(0) },
             take_turns: line.is_contended(now),
             strict_order: config.strict_order,

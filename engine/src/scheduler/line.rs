@@ -10,6 +10,8 @@ use crate::runner::Trouble;
 
 const MOST_EVENTS: usize = 1_024;
 const MOST_BYTES: usize = 2 << 20;
+/// Running a body takes several copies of it, so a handler runs one of these at a time.
+const HUGE: usize = 8 << 20;
 /// Each update of a hot row must pass all its earlier versions in the transaction.
 const MOST_EVENTS_CONTENDED: usize = 96;
 /// One lane makes the largest batches, and so the cheapest. Another opens only for a backlog, or
@@ -40,10 +42,19 @@ impl Limits {
     }
 }
 
+/// What a batch holds.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Load {
+    pub jobs: usize,
+    pub loner: bool,
+    /// Its last request, which a claim takes whatever its size.
+    pub last_request_bytes: usize,
+}
+
 #[derive(Debug, Clone, Copy)]
 struct Running {
     since: Moment,
-    loner: bool,
+    load: Load,
 }
 
 #[derive(Debug)]
@@ -53,6 +64,7 @@ pub struct Line {
     due: Option<Moment>,
     backlog: bool,
     claiming: bool,
+    last_claim: Moment,
     lanes: Vec<Option<Running>>,
     limit: usize,
     resting_until: Moment,
@@ -73,6 +85,7 @@ impl Default for Line {
             due: Some(Moment::default()),
             backlog: false,
             claiming: false,
+            last_claim: Moment::default(),
             lanes: Vec::new(),
             limit: MOST_EVENTS,
             resting_until: Moment::default(),
@@ -94,7 +107,8 @@ impl Line {
     /// When it should next claim, or `None` if that waits on something other than time.
     pub fn next_claim(&self, limits: Limits) -> Option<Moment> {
         let probe_at = self.target.probe_at();
-        let lanes = if probe_at.is_some() { 1 } else { limits.concurrency };
+        let has_huge = self.running().any(|lane| lane.load.last_request_bytes > HUGE);
+        let lanes = if probe_at.is_some() || has_huge { 1 } else { limits.concurrency };
         let due = self.due.filter(|_| !self.claiming && self.running().count() < lanes)?;
         let allowed = limits.rate.map(|rate| self.meter.ready_at(rate));
         let due = due.max(allowed.max(probe_at).unwrap_or_default());
@@ -109,14 +123,14 @@ impl Line {
     }
 
     pub fn begin_claim(&mut self, limits: Limits, now: Moment) -> Ask {
-        (self.claiming, self.due) = (true, None);
+        (self.claiming, self.due, self.last_claim) = (true, None, now);
         self.timers_first ^= true;
         let count = if limits.singly { 1 } else { self.limit };
         Ask {
             now,
             count: limits.rate.map_or(count, |rate| count.min(rate.burst())),
             bytes: MOST_BYTES,
-            loner: limits.singly || !self.running().any(|lane| lane.loner),
+            loner: limits.singly || !self.running().any(|lane| lane.load.loner),
             // The last lane stays free for live events.
             replay: self.running().count() < (limits.concurrency - 1).max(1),
             timers_first: self.timers_first,
@@ -130,16 +144,16 @@ impl Line {
         self.wake(next_due);
     }
 
-    /// Takes the lowest free lane, so that the others' connections can expire.
-    pub fn begin_batch(&mut self, limits: Limits, jobs: usize, loner: bool, now: Moment) -> usize {
+    /// Takes the lowest free number, since each has a row in `hookmoor.marks`.
+    pub fn begin_batch(&mut self, limits: Limits, load: Load, now: Moment) -> usize {
         if let Some(rate) = limits.rate {
-            self.meter.spend(rate, jobs, now);
+            self.meter.spend(rate, load.jobs, now);
         }
         let lane = self.lanes.iter().position(Option::is_none).unwrap_or_else(|| {
             self.lanes.push(None);
             self.lanes.len() - 1
         });
-        self.lanes[lane] = Some(Running { since: now, loner });
+        self.lanes[lane] = Some(Running { since: now, load });
         lane
     }
 
@@ -193,7 +207,21 @@ impl Line {
     }
 
     pub fn is_idle(&self) -> bool {
-        !self.claiming && self.running().next().is_none()
+        self.lanes_in_use() == 0
+    }
+
+    /// A claim counts, since its batch must not have to wait for one.
+    pub fn lanes_in_use(&self) -> usize {
+        self.running().count() + usize::from(self.claiming)
+    }
+
+    pub fn last_claim(&self) -> Moment {
+        self.last_claim
+    }
+
+    /// Whether its next batch would be larger for starting later.
+    pub fn gains_by_waiting(&self, limits: Limits) -> bool {
+        !self.backlog && !limits.singly
     }
 
     fn running(&self) -> impl Iterator<Item = &Running> {
@@ -213,7 +241,7 @@ mod tests {
         let mut line = Line::default();
         line.begin_claim(FOUR, NOW);
         line.end_claim(next_due, NOW);
-        line.begin_batch(FOUR, 1, false, NOW);
+        line.begin_batch(FOUR, Load::default(), NOW);
         line
     }
 
@@ -246,7 +274,7 @@ mod tests {
         let sizes = [(); 4].map(|()| {
             let count = line.begin_claim(FOUR, NOW).count;
             line.end_claim(Some(NOW), NOW);
-            let number = line.begin_batch(FOUR, 1, false, NOW);
+            let number = line.begin_batch(FOUR, Load::default(), NOW);
             assert_eq!(line.next_claim(FOUR), Some(NOW + MEMORY));
             line.end_batch(number, count, count, None, NOW);
             count

@@ -9,6 +9,7 @@ mod line;
 mod outages;
 mod settle;
 mod target;
+mod turns;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,8 +22,9 @@ use tokio::sync::oneshot;
 
 use flight::Flight;
 use health::Health;
-use line::{Limits, Line};
+use line::{Limits, Line, Load};
 pub use outages::{Outages, Reach};
+use turns::{Spacing, has_connection_for};
 
 use crate::config::LiveConfig;
 use crate::dead_letter::DeadLetter;
@@ -54,6 +56,7 @@ pub struct Scheduler {
     parts: Parts,
     lines: HashMap<Name, Line>,
     databases: HashMap<Name, Health>,
+    spacing: Spacing,
     alarm: Option<(Moment, SpawnHandle)>,
     /// When it last read the clock.
     clock: Moment,
@@ -91,6 +94,7 @@ impl Scheduler {
             parts,
             lines: HashMap::new(),
             databases: HashMap::new(),
+            spacing: Spacing::default(),
             alarm: None,
             clock: Moment::default(),
             draining: false,
@@ -135,17 +139,40 @@ impl Scheduler {
             later.extend(at.filter(|&at| at > now));
             at.is_some_and(|at| at <= now)
         };
-        for database in self.parts.config.load().databases.values() {
+        let config = self.parts.config.load();
+        for database in config.databases.values() {
             if is_due(self.health(&database.name).next_check()) {
                 self.check(database.clone(), context);
             }
         }
-        for (name, deployed) in self.parts.deployments.live().iter() {
-            let up =
-                deployed.config.database.as_ref().is_none_or(|it| self.health(&it.name).is_up());
-            if up && is_due(self.line(name).next_claim(Limits::of(&deployed.config))) {
-                self.claim(deployed.clone(), now, context);
+        let (mut due, mut busy) = (Vec::new(), HashMap::<_, usize>::new());
+        let handlers = self.parts.deployments.live();
+        for (name, deployed) in handlers.iter() {
+            let database = deployed.config.database.as_ref().map(|database| &database.name);
+            let up = database.is_none_or(|name| self.health(name).is_up());
+            let line = self.line(name);
+            *busy.entry(database).or_default() += line.lanes_in_use();
+            if up && is_due(line.next_claim(Limits::of(&deployed.config))) {
+                due.push((line.last_claim(), database, deployed));
             }
+        }
+        due.sort_by_key(|&(last_claim, ..)| last_claim);
+        self.spacing.observe(self.parts.inbox.requests_accepted(), now);
+        for (_, database, deployed) in due {
+            let (line, busy) =
+                (&self.lines[&deployed.config.name], busy.entry(database).or_default());
+            let most = database.and_then(|name| config.max_connections.get(name));
+            if most.is_some_and(|&most| !has_connection_for(line.lanes_in_use(), *busy, most)) {
+                continue;
+            }
+            if line.gains_by_waiting(Limits::of(&deployed.config)) {
+                if !is_due(Some(self.spacing.next_turn())) {
+                    continue;
+                }
+                self.spacing.take_turn(now);
+            }
+            *busy += 1;
+            self.claim(deployed.clone(), now, context);
         }
 
         let Some(next) = later.into_iter().min() else {
@@ -197,9 +224,10 @@ impl Scheduler {
         };
         pace.end_claim(next_due, now);
         pace.blocked = record.blocked > 0 && !record.paused;
-        let Some(first) = jobs.first() else { return };
+        let (Some(first), Some(last)) = (jobs.first(), jobs.last()) else { return };
         let loner = matches!(&first.delivery.state, State::Pending(pending) if pending.alone);
-        let lane = pace.begin_batch(Limits::of(&deployed.config), jobs.len(), loner, now);
+        let load = Load { jobs: jobs.len(), loner, last_request_bytes: last.request.size() };
+        let lane = pace.begin_batch(Limits::of(&deployed.config), load, now);
 
         let jobs = jobs.into_iter().map(Arc::new).collect();
         let flight = Flight { deployed, lane, lease, jobs, started: Instant::now() };

@@ -11,6 +11,7 @@ mod ledger;
 mod lexer;
 mod merge;
 mod rows;
+mod session;
 mod statement;
 mod transaction;
 mod tunnel;

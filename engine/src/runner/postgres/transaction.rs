@@ -8,23 +8,17 @@ use sqlx::{AssertSqlSafe, Connection as _};
 use super::capture::Calls;
 use super::connection::SILENCE;
 use super::ledger::Entry;
+use super::session::{RESET, Session, TEXT_FORMS};
 use super::statement::Statements;
 use super::upsert::{Row, Table};
 use super::{Class, Connection, Fault};
-use crate::event::Mark;
-
-/// The lexer and values' text forms depend on these, and a pooler's sessions may lack them.
-pub(super) const BEGIN: &str = "BEGIN; SET LOCAL standard_conforming_strings = on; SET LOCAL client_encoding = UTF8; \
-                     SET LOCAL DateStyle = ISO, MDY; SET LOCAL TimeZone = UTC";
+use crate::event::{Mark, Name};
 
 /// Waits its turn among all contended handlers, on every node.
 const TAKE_TURNS: &str = "SET LOCAL lock_timeout = '3s'; SELECT pg_catalog.pg_advisory_xact_lock(hashtext('hookmoor'), 1);";
 
-/// A bare COMMIT of an aborted transaction would report success; the first statement here fails
-/// instead. The rest undo what a function may have done to the session, `synchronous_commit` above all.
-const COMMIT: &str = "SET CONSTRAINTS ALL IMMEDIATE; RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL; \
-                      DISCARD TEMP; SELECT pg_catalog.pg_advisory_unlock_all(); COMMIT";
-
+/// It follows [`RESET`], which fails in an aborted transaction, where COMMIT would report success.
+const COMMIT: &str = "SELECT pg_catalog.pg_advisory_unlock_all(); COMMIT";
 const ROLLBACK: &str = "ROLLBACK; SELECT pg_catalog.pg_advisory_unlock_all()";
 
 /// Postgres slows every reader once a transaction has more than 64 subtransactions.
@@ -40,8 +34,24 @@ pub struct Terms {
     pub take_turns: bool,
 }
 
+impl Terms {
+    pub(super) fn waits(self) -> String {
+        let lock = self.lock_limit.as_millis().max(1);
+        // If we vanish, Postgres frees our locks by itself.
+        let idle = (self.statement_limit + GRACE).as_millis();
+        format!(
+            "SET LOCAL idle_in_transaction_session_timeout = {idle}; SET LOCAL lock_timeout = {lock}"
+        )
+    }
+
+    pub(super) fn limit(self) -> String {
+        format!("SET LOCAL statement_timeout = {}", self.statement_limit.as_millis().max(1))
+    }
+}
+
 /// What a transaction starts with.
 pub struct Claim {
+    pub handler: Name,
     pub entries: Vec<Entry>,
     /// The lane's latest commit.
     pub after: Mark,
@@ -54,6 +64,7 @@ pub struct Transaction {
     /// Types are looked up afresh in each transaction, under a lock, so ALTER TABLE cannot outdate them.
     pub(super) tables: HashMap<String, Table>,
     pub(super) statements: Statements,
+    pub(super) session: Session,
     pub(super) merge: bool,
     /// Whether anything has been sent since the savepoint.
     pub(super) dirty: bool,
@@ -73,6 +84,7 @@ impl Transaction {
             queued: Vec::new(),
             tables: HashMap::new(),
             statements: Statements::new(),
+            session: Session::Safe,
             merge: true,
             dirty: false,
             calls: None,
@@ -84,13 +96,8 @@ impl Transaction {
 
     pub async fn begin(&mut self, terms: Terms) -> Result<(), Fault> {
         let turn = if terms.take_turns { TAKE_TURNS } else { "" };
-        let lock = terms.lock_limit.as_millis().max(1);
-        // If we vanish, Postgres frees our locks by itself.
-        let idle = (terms.statement_limit + SILENCE).as_millis();
-        let sql = format!(
-            "{BEGIN}; SET LOCAL idle_in_transaction_session_timeout = {idle}; {turn} SET LOCAL lock_timeout = {lock}"
-        );
-        self.own(sql).await
+        self.session = Session::Unexamined(terms);
+        self.own(format!("BEGIN; {TEXT_FORMS}; {turn} {}", terms.waits())).await
     }
 
     /// Begins, claims, and readies itself for the handler's statements. Says which entries it won.
@@ -101,8 +108,12 @@ impl Transaction {
             return Err(Fault::rewound());
         }
         self.serial = claimed.serial;
-        let limit = terms.statement_limit.as_millis().max(1);
-        self.own(format!("SET LOCAL statement_timeout = {limit}; SAVEPOINT span")).await?;
+        if claim.entries.len() == 1 {
+            self.session = Session::Safe;
+        }
+        let name = format!("hookmoor {:.50}", claim.handler.replace('\'', ""));
+        let limit = terms.limit();
+        self.own(format!("SET LOCAL application_name = '{name}'; {limit}; SAVEPOINT span")).await?;
         self.connection.watch.patience = terms.statement_limit + GRACE;
         self.connection.watch.urgent = terms.take_turns;
         Ok(claimed.won)
@@ -162,7 +173,10 @@ impl Transaction {
             self.connection.release(unapplied).await?;
         }
         self.connection.watch.patience += SILENCE;
-        self.connection.script(COMMIT).await.map(|_| self.serial)
+        self.connection
+            .script(AssertSqlSafe(format!("{RESET}; {COMMIT}")))
+            .await
+            .map(|_| self.serial)
     }
 
     /// The connection, ready for another transaction unless it is broken.

@@ -72,19 +72,28 @@ impl Transaction {
         std::mem::take(&mut self.merge)
     }
 
+    /// Looks up the tables of the last `count` rows, and says whether any may run a function for them.
+    pub(super) async fn queues_for_watched_table(&mut self, count: usize) -> Result<bool, Fault> {
+        let mut watched = false;
+        for at in self.queued.len().saturating_sub(count)..self.queued.len() {
+            if !self.tables.contains_key(&self.queued[at].shape.table) {
+                self.ensure_open().await?;
+                self.dirty = true;
+                let name = self.queued[at].shape.table.clone();
+                let table = self.connection.look_up(&name).await?;
+                self.tables.insert(name, table);
+            }
+            watched |= self.tables[&self.queued[at].shape.table].watched;
+        }
+        Ok(watched)
+    }
+
     /// Sends the queued rows.
     pub async fn flush(&mut self) -> Result<(), Fault> {
+        let watched = self.queues_for_watched_table(self.queued.len()).await;
         let rows = std::mem::take(&mut self.queued);
-        if !rows.is_empty() {
-            self.ensure_open().await?;
-        }
-        for Row { shape, .. } in &rows {
-            self.dirty = true;
-            if !self.tables.contains_key(&shape.table) {
-                let table = self.connection.look_up(&shape.table).await?;
-                self.tables.insert(shape.table.clone(), table);
-            }
-        }
+        watched?;
+        self.dirty |= !rows.is_empty();
         for group in merge::plan(&rows, &self.tables, self.merge) {
             let shape = &group[0].shape;
             let casts = self.connection.casts_for(shape, &self.tables[&shape.table]).await?;

@@ -131,12 +131,15 @@ impl Instance {
             tracing::warn!(event_id, handler, reason = problem, "an outside call failed");
         }
         let last_words = host.output.end();
-        let Call { started, transaction, trace, .. } =
+        let Call { started, mut transaction, mut trace, .. } =
             host.call.take().expect("it was put there above");
         if result.is_err() && down.is_none() && started.elapsed() > WASTING {
             priority::demote();
         }
         let mut result = result.map_err(|error| Stop::of(&error, last_words));
+        if let (Ok(Outcome::Done), None, Some(tx)) = (&result, &trace.fault, &mut transaction) {
+            trace.fault = tx.end_event(trace.ran_sql, trace.queued_rows).await.err();
+        }
         // The guest was told only a code.
         if let Some(problem) = problem
             && let Ok(Outcome::Retry(Retry { reason, .. }) | Outcome::Reject(reason))

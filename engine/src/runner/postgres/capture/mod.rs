@@ -26,7 +26,8 @@ use table::Table;
 use witness::Side;
 
 use super::connection::SILENCE;
-use super::transaction::{BEGIN, GRACE};
+use super::session::TEXT_FORMS;
+use super::transaction::GRACE;
 use super::{Connection, Fault, Terms, Transaction};
 
 /// Of one table, for one event.
@@ -122,7 +123,7 @@ impl Capture {
             return Ok(Vec::new());
         }
         let begin = format!(
-            "{BEGIN}; SET TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY;
+            "BEGIN ISOLATION LEVEL READ COMMITTED, READ ONLY; {TEXT_FORMS};
              SET LOCAL statement_timeout = {}; SET LOCAL lock_timeout = {}",
             LOOK_WITHIN.as_millis(),
             LOCK_WAIT.as_millis()
