@@ -51,6 +51,8 @@ pub async fn run(file: ConfigFile) -> anyhow::Result<()> {
             tokio::time::sleep(UPKEEP_EVERY).await;
             admin.series.upkeep();
             data_dir.keep_spare_room();
+            // The allocator returns freed memory only while it is in use, so an idle engine would keep it.
+            mimalloc::collect(true);
         }
     };
     let once_for_all_nodes = async || {

@@ -38,9 +38,8 @@ fn log(form: Form) -> WorkerGuard {
         Form::Json => {
             logs.json().flatten_event(true).with_current_span(false).with_span_list(false).init();
         }
-        Form::Plain => logs.init(),
-        Form::Story if io::stderr().is_terminal() => logs.event_format(story::Story).init(),
-        Form::Story => logs.with_ansi(false).event_format(story::Story).init(),
+        Form::Plain => logs.with_ansi(is_coloured()).init(),
+        Form::Story => logs.with_ansi(is_coloured()).event_format(story::Story).init(),
     }
     std::panic::set_hook(Box::new(|panic| {
         let location = panic.location().map(ToString::to_string);
@@ -52,5 +51,9 @@ fn log(form: Form) -> WorkerGuard {
 /// Only warnings, since a command's output is its own.
 pub fn log_for_command() {
     let logs = tracing_subscriber::fmt().with_env_filter("hookmoor=warn").with_writer(io::stderr);
-    logs.with_ansi(io::stderr().is_terminal()).with_target(false).without_time().init();
+    logs.with_ansi(is_coloured()).with_target(false).without_time().init();
+}
+
+fn is_coloured() -> bool {
+    anstream::AutoStream::choice(&io::stderr()) != anstream::ColorChoice::Never
 }

@@ -7,6 +7,7 @@
 
 use std::fmt::{self, Debug};
 
+use anstyle::{AnsiColor, Style};
 use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::fmt::format::Writer;
@@ -15,11 +16,8 @@ use tracing_subscriber::registry::LookupSpan;
 
 use crate::text::printable;
 
-const DIM: &str = "2";
-const BOLD: &str = "1";
-const RED: &str = "31";
-const GREEN: &str = "32";
-const YELLOW: &str = "33";
+const PLAIN: Style = Style::new();
+const DIM: Style = PLAIN.dimmed();
 
 pub struct Story;
 
@@ -39,10 +37,10 @@ where
         let message = fields.take("message").unwrap_or_default();
         let (message, advice) = message.split_once("; ").unwrap_or((&message, ""));
         let colour = match *event.metadata().level() {
-            Level::ERROR => RED,
-            Level::WARN => YELLOW,
-            _ if message == "done" => GREEN,
-            _ => "",
+            Level::ERROR => AnsiColor::Red.on_default(),
+            Level::WARN => AnsiColor::Yellow.on_default(),
+            _ if message == "done" => AnsiColor::Green.on_default(),
+            _ => PLAIN,
         };
 
         paint(&mut out, DIM, &jiff::Timestamp::now().strftime("%H:%M:%S").to_string())?;
@@ -50,7 +48,7 @@ where
             // A handler has one source, so it says nothing new.
             fields.take("source");
         }
-        for (name, style) in [("event_id", BOLD), ("handler", ""), ("folder", "")] {
+        for (name, style) in [("event_id", PLAIN.bold()), ("handler", PLAIN), ("folder", PLAIN)] {
             fields.take(name).map_or(Ok(()), |text| paint(&mut out, style, &format!(" {text}")))?;
         }
         let story = if let Some(line) = fields.take("line") {
@@ -76,12 +74,9 @@ where
     }
 }
 
-fn paint(out: &mut Writer<'_>, style: &str, text: &str) -> fmt::Result {
-    if out.has_ansi_escapes() && !style.is_empty() {
-        write!(out, "\x1b[{style}m{}\x1b[0m", printable(text))
-    } else {
-        out.write_str(&printable(text))
-    }
+fn paint(out: &mut Writer<'_>, style: Style, text: &str) -> fmt::Result {
+    let style = if out.has_ansi_escapes() { style } else { PLAIN };
+    write!(out, "{style}{}{style:#}", printable(text))
 }
 
 #[derive(Default)]
