@@ -20,6 +20,8 @@ fn the_demo_and_the_benchmark_leave_a_given_database_as_it_was() {
     project.cli(&["demo"]);
     let figures = project.json(&["bench", "--events", "300", "--connections", "4"]).remove(0);
     assert!(figures["events"] == 300 && figures["rows_per_second"].as_f64().unwrap() > 0.0);
+    let lone = project.json(&["bench", "--lone", "--events", "5"]).remove(0);
+    assert!(lone["row_p50_ms"].as_f64() > lone["ack_p50_ms"].as_f64());
 
     assert_eq!(db.number("SELECT count(*) FROM pg_database"), 3);
     assert_eq!(db.number("SELECT count(*) FROM pg_stat_user_tables"), 0);

@@ -155,7 +155,7 @@ pub enum Command {
     ConfigSchema,
     /// Measure this machine, from request to row, in a temporary project
     #[command(after_help = "Example: hookmoor bench --events 200000 --connections 64")]
-    Bench(Bench),
+    Bench(super::bench::Args),
 }
 
 #[derive(clap::Args)]
@@ -237,32 +237,4 @@ pub struct Show {
     /// With --raw: the Nth later copy whose content differed, from 1
     #[arg(long, value_name = "N", requires = "raw")]
     pub clash: Option<std::num::NonZeroUsize>,
-}
-
-#[derive(clap::Args)]
-pub struct Bench {
-    /// How many events to send
-    #[arg(long, value_name = "N", default_value = "100000")]
-    pub events: std::num::NonZeroU32,
-    /// How many connections send them
-    #[arg(long, value_name = "N", default_value = "64")]
-    pub connections: std::num::NonZeroU16,
-    /// A payment_intent.succeeded event to copy; each copy gets new ids [default: a built-in one]
-    #[arg(long, value_name = "FILE")]
-    pub payload: Option<PathBuf>,
-    /// The handler to measure. It must fill payment_events
-    #[arg(
-        long,
-        value_name = "MODULE",
-        default_value = "builtin:stripe",
-        conflicts_with = "against"
-    )]
-    pub module: String,
-    /// Keep the inbox in the same Postgres, as several nodes would
-    #[arg(long, conflicts_with = "against")]
-    pub shared_inbox: bool,
-    /// Measure another receiver instead. It must use STRIPE_WEBHOOK_SECRET, and fill
-    /// payment_events in DATABASE_URL
-    #[arg(long, value_name = "ADDRESS")]
-    pub against: Option<std::net::SocketAddr>,
 }

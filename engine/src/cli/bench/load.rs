@@ -1,111 +1,69 @@
-//! The load generator. It shares the machine with what it measures, so it speaks just enough HTTP.
+//! Many senders at once, timed from the first request to the last row.
 
 use std::cell::Cell;
-use std::io::Write;
-use std::net::SocketAddr;
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{bail, ensure};
 use futures_util::future::try_join_all;
-use jiff::Timestamp;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
-use crate::providers::{Draft, Endpoint, text_at};
+use super::figures::{Figures, Waits};
+use super::{Rig, STALL};
 
-/// Of each id's characters, how many are drawn anew for each copy.
-const RANDOM: usize = 20;
+pub async fn measure(rig: &Rig<'_>) -> anyhow::Result<Figures> {
+    let (events, connections) = (rig.args.events(), rig.args.connections.get());
+    let (mut table, added) = (rig.table().await?, rig.args.rows.unwrap_or(events));
+    let mut rows = table.count().await?;
+    let wanted = rows + i64::from(added);
 
-pub struct Load<'a> {
-    body: String,
-    /// Where the ids' random parts are.
-    ids: Vec<Range<usize>>,
-    endpoint: &'a Endpoint,
-    address: SocketAddr,
+    let (started, sent) = (Instant::now(), Cell::new(0));
+    let senders = (0..connections).map(|_| keep_sending(rig, started, &sent));
+    let acks = Waits::new(try_join_all(senders).await?.concat());
+    let (sending, mut grew) = (started.elapsed(), Instant::now());
+    let applied = loop {
+        let (asked, found) = (Instant::now(), table.count().await?);
+        ensure!(found <= wanted || added == 0, "there are more rows than events");
+        if found >= wanted {
+            break asked - started;
+        } else if found > rows {
+            (rows, grew) = (found, asked);
+        } else if grew.elapsed() > STALL {
+            bail!("{} acknowledged events never became rows", wanted - found);
+        }
+        // Counting must not take much of the CPU that is being measured.
+        tokio::time::sleep(3 * asked.elapsed()).await;
+    };
+
+    let per_second = |count, time: Duration| Some(f64::from(count) / time.as_secs_f64());
+    Ok(Figures {
+        acks_per_second: per_second(events, sending),
+        rows_per_second: per_second(added, applied),
+        ..Figures::of(rig, connections, &acks)
+    })
 }
 
-impl<'a> Load<'a> {
-    pub fn new(payload: &str, endpoint: &'a Endpoint, address: SocketAddr) -> anyhow::Result<Self> {
-        let mut body = payload.trim_start_matches('\u{FEFF}').to_owned();
-        let advice = "the payload must be a Stripe `payment_intent.succeeded` event";
-        ensure!(text_at(&body, "/type").as_deref() == Some("payment_intent.succeeded"), advice);
-        let marker = "#".repeat(RANDOM);
-        for (pointer, prefix) in [("/id", "evt_"), ("/data/object/id", "pi_")] {
-            let id = text_at(&body, pointer).context(advice)?;
-            let padding = "0".repeat(id.len().saturating_sub(prefix.len() + RANDOM));
-            body = body.replace(&format!("\"{id}\""), &format!("\"{prefix}{marker}{padding}\""));
+/// One connection's share. Returns every wait for an answer.
+async fn keep_sending(
+    rig: &Rig<'_>,
+    started: Instant,
+    sent: &Cell<u32>,
+) -> anyhow::Result<Vec<Duration>> {
+    let (mut kept, mut waits, mut buffer) = (None, Vec::new(), Vec::new());
+    while sent.get() < rig.args.events() {
+        let number = sent.replace(sent.get() + 1);
+        let due =
+            rig.args.rate.map(|rate| started + Duration::from_secs(number.into()) / rate.get());
+        // One that is late has waited since it was due, for want of a free connection.
+        let late = due.filter(|&due| due <= Instant::now());
+        if let (Some(due), None) = (due, late) {
+            tokio::time::sleep_until(due.into()).await;
         }
-        let ids = body.match_indices(&marker).map(|(at, _)| at..at + RANDOM).collect();
-        Ok(Self { body, ids, endpoint, address })
+        rig.requests.write(number, &mut buffer)?;
+        let since = late.unwrap_or_else(Instant::now);
+        let mut wire =
+            if let Some(wire) = kept.take() { wire } else { rig.receiver.connect().await? };
+        wire.exchange(&mut buffer).await?;
+        waits.push(since.elapsed());
+        kept = (!rig.args.reconnect).then_some(wire);
     }
-
-    pub fn body_bytes(&self) -> usize {
-        self.body.len()
-    }
-
-    /// Each connection sends its next event once the last is acknowledged. Returns every wait.
-    pub async fn send(&self, events: u32, connections: u16) -> anyhow::Result<Vec<Duration>> {
-        let left = Cell::new(events);
-        Ok(try_join_all((0..connections).map(|_| self.keep_sending(&left))).await?.concat())
-    }
-
-    async fn keep_sending(&self, left: &Cell<u32>) -> anyhow::Result<Vec<Duration>> {
-        let mut stream = TcpStream::connect(self.address)
-            .await
-            .with_context(|| format!("cannot connect to {}", self.address))?;
-        stream.set_nodelay(true)?;
-        let (mut waits, mut buffer) = (Vec::new(), Vec::new());
-        while let Some(rest) = left.get().checked_sub(1) {
-            left.set(rest);
-            self.write_request(&mut buffer)?;
-            let sent = Instant::now();
-            stream.write_all(&buffer).await?;
-            let status = read_response(&mut stream, &mut buffer).await?;
-            ensure!(status == 200, "a request was answered {status}");
-            waits.push(sent.elapsed());
-        }
-        Ok(waits)
-    }
-
-    fn write_request(&self, buffer: &mut Vec<u8>) -> anyhow::Result<()> {
-        let mut body = self.body.clone().into_bytes();
-        for id in &self.ids {
-            body[id.clone()].fill_with(|| fastrand::alphanumeric() as u8);
-        }
-        let signed = self.endpoint.sign(Draft { body, ..Draft::default() }, Timestamp::now())?;
-        buffer.clear();
-        write!(
-            buffer,
-            "POST /webhooks/stripe HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n",
-            signed.body.len()
-        )?;
-        for (name, value) in &signed.headers {
-            write!(buffer, "{name}: {value}\r\n")?;
-        }
-        buffer.extend_from_slice(b"\r\n");
-        buffer.extend_from_slice(&signed.body);
-        Ok(())
-    }
-}
-
-async fn read_response(stream: &mut TcpStream, buffer: &mut Vec<u8>) -> anyhow::Result<u16> {
-    buffer.clear();
-    loop {
-        ensure!(stream.read_buf(buffer).await? > 0, "the receiver closed a connection");
-        let mut headers = [httparse::EMPTY_HEADER; 32];
-        let mut response = httparse::Response::new(&mut headers);
-        let httparse::Status::Complete(head) = response.parse(buffer)? else {
-            continue;
-        };
-        let length = response
-            .headers
-            .iter()
-            .find(|header| header.name.eq_ignore_ascii_case("content-length"));
-        let length: usize =
-            str::from_utf8(length.context("an answer had no Content-Length")?.value)?.parse()?;
-        if buffer.len() >= head + length {
-            return Ok(response.code.unwrap_or_default());
-        }
-    }
+    Ok(waits)
 }
