@@ -26,7 +26,7 @@ apt_unpack() {
         umask 022
         mkdir -p "$apt/lists/partial" "$apt/cache/archives/partial"
         apt-get "${options[@]}" update &&
-            apt-get "${options[@]}" install -y --download-only --no-install-recommends "$@" >/dev/null &&
+            apt-get "${options[@]}" install -y --download-only --reinstall --no-install-recommends "$@" >/dev/null &&
             find "$apt/cache/archives" -name '*.deb' -exec dpkg -x {} "$programs/debian" \; -delete &&
             adapt_unpacked
     ) && use_unpacked
@@ -40,6 +40,7 @@ adapt_unpacked() {
     done
     if [ -d "$debian/usr/include/wasm32-wasi" ]; then
         wrap clang "$debian/usr/bin/clang" "--sysroot=$debian/usr"
+        wrap clang-tidy /usr/bin/clang-tidy "--extra-arg=--sysroot=$debian/usr"
         wrap clang-tidy "$debian/usr/bin/clang-tidy" "--extra-arg=--sysroot=$debian/usr"
     fi
     wrap chromium "$debian/usr/lib/chromium/chromium"
@@ -127,12 +128,20 @@ has_wasi_clang() {
     clang --target=wasm32-wasi -mexec-model=reactor -x c /dev/null -o "$tools/probe.wasm" 2>/dev/null
 }
 
+# It looks for its parts beside itself, so those that the system has are unpacked too.
+unpack_clang() {
+    apt_unpack "$@" || return
+    local major
+    major=$(clang -dumpversion | cut -d. -f1)
+    apt_unpack {clang,lld}-"$major" "libclang-common-$major-dev" "libclang-rt-$major-dev-wasm32"
+}
+
 # What `hookmoor handler build` needs, beside Rust and Node.js.
 need_languages() {
     local packages=(clang lld wasi-libc libclang-rt-dev-wasm32)
     need_installed make make
     need_python
-    has_wasi_clang || apt_install "${packages[@]}" || { apt_unpack "${packages[@]}" && has_wasi_clang; } ||
+    has_wasi_clang || apt_install "${packages[@]}" || { unpack_clang "${packages[@]}" && has_wasi_clang; } ||
         die "there is no clang that can link for WASI; install ${packages[*]} and run this again"
 }
 
