@@ -96,16 +96,15 @@ fn cluster_claims_as_fast_with_five_million_done_events() {
         until("the backlog to drain", || engine.status()["pending"] == 0);
         BACKLOG as u128 * 1_000 / started.elapsed().as_millis()
     };
-    let median = || {
-        let mut rates = [(); 3].map(|()| drain());
+    let slowest = || {
+        let rates = [(); 3].map(|()| drain());
         println!(
             "{} events stored; backlogs drained at {rates:?} a second",
             engine.status()["events"]
         );
-        rates.sort_unstable();
-        rates[1]
+        rates.into_iter().min().unwrap()
     };
-    let with_few = median();
+    let with_few = slowest();
 
     // Copies of the first event's rows, with numbers and keys of their own.
     db.run(&format!(
@@ -120,7 +119,7 @@ fn cluster_claims_as_fast_with_five_million_done_events() {
     ));
     db.run("VACUUM ANALYZE");
     db.run("CHECKPOINT");
-    let with_many = median();
+    let with_many = slowest();
     for command in ["status", "events", "events --state pending", "events --type nothing", "dead"] {
         let started = Instant::now();
         engine.cli(&command.split(' ').collect::<Vec<_>>());

@@ -188,8 +188,10 @@ pub fn with_places(sql: &'static str, entries: &[Entry]) -> Query<'static> {
 fn queue_statements(changes: &Changes) -> Vec<Query<'static>> {
     let (mut statements, new) = (Vec::new(), &changes.new_entries);
     if !changes.old_entries.is_empty() {
-        let sql = "DELETE FROM queues USING unnest($1::int8[], $2::int2[], $3::int8[], $4::int8[]) AS old (o, q, r, s)
-                   WHERE (owner, queue, rank, seq) = (o, q, r, s)";
+        // Not a join, which is planned as a pass over all of the table if that was empty when last vacuumed.
+        let sql = "DELETE FROM queues WHERE ctid = ANY (ARRAY(
+                       SELECT (SELECT ctid FROM queues WHERE (owner, queue, rank, seq) = (o, q, r, s))
+                       FROM unnest($1::int8[], $2::int2[], $3::int8[], $4::int8[]) AS old (o, q, r, s)))";
         statements.push(with_places(sql, &changes.old_entries));
     }
     let tallies = || changes.tallies.iter().filter(|(_, change)| **change != 0);
