@@ -176,7 +176,7 @@ function system(status) {
       ["Intake", badge(intakeProblem(status) ? "refusing" : "accepting")],
       ...reach,
       ["Disk free", disk_free_bytes !== null && bytes(disk_free_bytes)],
-      ["Records go back to", records_since && time(records_since)],
+      ["Records since", records_since && time(records_since)],
     ]),
   );
 }
