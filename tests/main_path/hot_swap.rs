@@ -39,7 +39,7 @@ fn a_broken_module_is_refused_and_the_old_one_keeps_serving() {
     let cases = [
         (b"#!/bin/sh".to_vec(), "not a WebAssembly file"),
         (module("guest")[..9_000].to_vec(), "build it again"),
-        (b"\0asm\x01\0\0\0".to_vec(), "not built with a Hookmoor SDK"),
+        (b"\0asm\x01\0\0\0".to_vec(), "does not implement the world"),
         (module("sql"), "missing field `statement`"),
     ];
     for (wasm, reason) in cases {

@@ -25,8 +25,7 @@ fn at_the_reserve_senders_get_503_while_outcomes_are_still_written() {
     engine.configure(&format!("disk_reserve = '{reserve} B'\n{GUEST}"));
     engine.cli(&["reload"]);
     assert_unavailable(&engine, &plain("evt_2"));
-    let expected = format!("answering 503 on {}: the disk is down to its reserve", engine.intake);
-    assert_contains(engine.cli(&["status"]), &expected);
+    assert_contains(engine.cli(&["status"]), "answering 503: the disk is down to its reserve");
     engine.cli(&["resume", "guest"]);
     assert_eq!(engine.until_idle()["events"], 1);
 

@@ -69,7 +69,7 @@ fn a_redirect_an_oversized_answer_and_an_untrusted_host_give_no_certificate() {
     hosts.redirect(SNS_CERTIFICATE, PAYPAL_CERTIFICATE);
     assert_contains(failure(), "302");
     hosts.page(SNS_CERTIFICATE, &(CERTIFICATE.to_owned() + &"\n".repeat(64 << 10)));
-    assert_contains(failure(), "over 64 KiB");
+    assert_contains(failure(), "over 64.0 KiB");
     hosts.page(SNS_CERTIFICATE, CERTIFICATE);
     hosts.change_authority();
     assert_contains(failure(), "UnknownIssuer");

@@ -23,7 +23,7 @@ use crate::verifier::unavailable;
 
 const SMALL: usize = 256 << 10;
 const SMALL_MEMORY: usize = 32 << 20;
-const LARGE_MEMORY: usize = 52 << 20;
+const LARGE_MEMORY: usize = 32 << 20;
 const MOST_SPOOLED: u64 = 2 << 30;
 /// A body may pause this long, and take the second in all.
 const PAUSE: Duration = Duration::from_secs(15);

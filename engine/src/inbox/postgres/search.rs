@@ -55,18 +55,23 @@ impl Shared {
             .requests(matching.map(|(_, event)| event.content.request).collect(), 1, MOST_BYTES)
             .await?;
         let (mut stretch, mut reached, mut last) = (Stretch::default(), floor, None);
+        let mut expanded = 0;
         for (seq, event) in candidates {
             let mut matches = filter.matches(&event);
             if matches && filter.reads_bodies() {
                 let id = event.content.request;
-                let Some(packed) = requests.get(&id) else {
+                let Some(packed) = requests.get(&id).filter(|_| expanded < MOST_BYTES) else {
                     reached = seq + 1;
                     break;
                 };
                 matches = event.gone.is_none() && !packed.0.is_empty() && {
                     let request = match last.take().filter(|(known, _)| *known == id) {
                         Some(known) => known,
-                        None => (id, rows::unpack(packed)?),
+                        None => {
+                            let request = rows::unpack(packed)?;
+                            expanded += request.size();
+                            (id, request)
+                        }
                     };
                     filter.matches_body(&event, &last.insert(request).1)
                 };
