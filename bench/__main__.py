@@ -16,7 +16,7 @@ RUNS: dict[str, Callable[[Rig], Figures]] = {
     "standard": runs.load,
     "fastapi": baselines.fastapi,
     "node": baselines.node,
-    "paced": partial(runs.load, events=100_000, rate=20_000),
+    "paced": partial(runs.load, events=100_000, rate=10_000),
     "lone": runs.lone,
     "execute": runs.execute,
     "shared-inbox": runs.shared_inbox,

@@ -89,16 +89,19 @@ fn time_body_search(engine: &Engine, targets: &mut Targets) {
         assert_contains(search("padding").next().unwrap(), "received_at");
     });
 
-    let mut endless = search("nowhere.to.be.found");
-    endless.next().unwrap();
-    drop(endless);
-    targets.time("coming to rest after a search is cancelled", Duration::from_secs(1), || {
+    let rest = || {
         until("the engine to rest", || {
             let before = engine.cpu_time();
             std::thread::sleep(Duration::from_millis(200));
             engine.cpu_time() < before + Duration::from_millis(30)
         });
-    });
+    };
+    // After a start, retention reads every record once.
+    rest();
+    let mut endless = search("nowhere.to.be.found");
+    endless.next().unwrap();
+    drop(endless);
+    targets.time("coming to rest after a search is cancelled", Duration::from_secs(1), rest);
 
     let started = Instant::now();
     assert_eq!(listed(engine, &["events", "--containing", "\"evt_7\""]), "evt_7");

@@ -10,8 +10,9 @@ use super::rules::Touches;
 use super::{Backend, Filter, Inbox, Result};
 use crate::event::{Delivery, Event, Meter, Moment, Name, Rate, Seq, State};
 
-/// Few enough that the acks which share their commit hardly notice.
-const MENDED_AT_ONCE: usize = 500;
+/// Enough to stay ahead of the retries' own outcomes, which share the commits, and few enough that
+/// the log has room for what arrives during one.
+const MENDED_AT_ONCE: usize = 8_000;
 /// Old dead letters are a page each on a cold disk, which answers several reads in the time of one.
 const READERS: u64 = 8;
 

@@ -18,7 +18,7 @@ use crate::faults;
 use crate::inbox::Unwanted;
 
 const NOTE: &str = "erasure";
-/// Events in one commit, for which senders wait.
+/// Events in one commit, for which new deliveries wait.
 const STRIDE: usize = 250;
 const MOST_LISTED: usize = 100;
 const SHORTEST_TEXT: usize = 3;

@@ -13,7 +13,7 @@ use super::{Upkeep, blocking};
 use crate::event::Request;
 use crate::inbox::Bundle;
 
-/// Of lines in one commit, for which senders wait. A batch is never parted.
+/// Of lines in one commit, for which new deliveries wait. A batch is never parted.
 const STRIDE_BYTES: usize = 1 << 20;
 const BODILESS_STRIDE: usize = 2_000;
 /// The largest body, with every byte escaped.

@@ -15,7 +15,7 @@ use crate::inbox::{Inbox, InboxError, Result};
 const BLOCK: Seq = 2_000;
 const NOTE: &str = "retention";
 const LAST_IMPORT: &str = "last import";
-/// Events in one commit, for which senders wait. It is more only to stay ahead of intake.
+/// Events in one commit, for which new deliveries wait. It is more only to stay ahead of intake.
 const STRIDE: usize = 256;
 const LONGEST_STRIDE: usize = 20_000;
 /// An event is pruned twice: its body, and later its record.
