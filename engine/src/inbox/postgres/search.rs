@@ -65,13 +65,12 @@ impl Shared {
                     break;
                 };
                 matches = event.gone.is_none() && !packed.0.is_empty() && {
-                    let request = match last.take().filter(|(known, _)| *known == id) {
-                        Some(known) => known,
-                        None => {
-                            let request = rows::unpack(packed)?;
-                            expanded += request.size();
-                            (id, request)
-                        }
+                    let request = if let Some(known) = last.take_if(|(known, _)| *known == id) {
+                        known
+                    } else {
+                        let request = rows::unpack(packed)?;
+                        expanded += request.size();
+                        (id, request)
                     };
                     filter.matches_body(&event, &last.insert(request).1)
                 };
