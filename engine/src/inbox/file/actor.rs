@@ -1,5 +1,5 @@
 //! `InboxLog` and `InboxStore`: the log's one writer, and the tables'. Each syncs whatever has queued
-//! up, with no timer, so a lone request is fast and a crowd shares a sync.
+//! up, so a lone request is fast and a crowd shares a sync. Only the tables ever wait for more.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
