@@ -1,6 +1,7 @@
 //! How commands meet terminals, pipes and shells.
 
-use std::process::Stdio;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
 
 use serde_json::json;
 
@@ -9,9 +10,13 @@ use crate::harness::*;
 
 const RED_DEAD: &str = "\u{1b}[31mdead\u{1b}[0m";
 
+fn with_a_terminal(project: &Project, args: &[&str]) -> Command {
+    let spawn = ["-c", "import pty, sys; pty.spawn(sys.argv[1:])", &binary()];
+    project.program("python3", &[&spawn, args].concat())
+}
+
 fn on_a_terminal(project: &Project, args: &[&str], no_color: &str) -> String {
-    let spawn = ["-c", "import pty, sys; pty.spawn(sys.argv[1:])", env!("CARGO_BIN_EXE_hookmoor")];
-    let mut command = project.program("python3", &[&spawn, args].concat());
+    let mut command = with_a_terminal(project, args);
     command.env("TERM", "xterm").env("NO_COLOR", no_color).env_remove("CLICOLOR");
     String::from_utf8(command.output().unwrap().stdout).unwrap().replace("\r\n", "\n")
 }
@@ -33,6 +38,29 @@ fn output_is_aligned_everywhere_and_coloured_only_on_a_terminal() {
 
     assert_contains(on_a_terminal(&engine, &["show", "none"], ""), "\u{1b}[31merror:");
     assert!(engine.cli_error(&["show", "none"]).starts_with("error: "));
+}
+
+#[test]
+fn a_question_can_be_answered_after_the_engine_has_closed_its_idle_connections() {
+    let db = Postgres::start();
+    let engine = Engine::start(&db.url(), GUEST);
+    engine.run_together("guest", [plain("evt_1")]);
+    let mut command = with_a_terminal(&engine, &["replay", "--all"]);
+    let mut replay = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let (mut screen, mut question) = (BufReader::new(replay.stdout.take().unwrap()), Vec::new());
+    screen.read_until(b']', &mut question).unwrap();
+    assert!(question.ends_with(b"[y/N]"));
+
+    let admin = format!(":{:04X}", engine.admin_address().port());
+    until("no connection to be established", || {
+        let sockets = std::fs::read_to_string("/proc/net/tcp").unwrap();
+        let mut sockets = sockets.lines().map(|it| it.split_whitespace().collect::<Vec<_>>());
+        !sockets.any(|fields| fields[1].ends_with(&admin) && fields[3] == "01")
+    });
+    replay.stdin.as_mut().unwrap().write_all(b"y\n").unwrap();
+    let rest = std::io::read_to_string(screen).unwrap();
+    replay.wait().unwrap();
+    assert_eq!(db.effects(), ["evt_1", "evt_1"], "{rest}");
 }
 
 #[test]

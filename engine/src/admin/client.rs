@@ -22,11 +22,9 @@ pub struct Client {
 impl Client {
     pub fn new(data_dir: &DataDir) -> anyhow::Result<Self> {
         let token = read(&data_dir.admin_token())?.trim().to_owned();
-        Ok(Self {
-            http: crate::http_client::local().build()?,
-            token,
-            addresses: Addresses::of(data_dir)?,
-        })
+        // No connection is kept: while a command waits at a prompt, nothing would see the engine close it.
+        let http = crate::http_client::local().pool_max_idle_per_host(0).build()?;
+        Ok(Self { http, token, addresses: Addresses::of(data_dir)? })
     }
 
     pub async fn get<T: DeserializeOwned>(
