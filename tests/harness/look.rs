@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
 
 use serde_json::Value;
 
@@ -20,10 +20,16 @@ impl Engine {
 
     /// The JSON lines of a streamed answer, as they come. Dropping it hangs up.
     pub fn api_stream(&self, request: Webhook) -> impl Iterator<Item = String> + use<> {
+        let lines = BufReader::new(self.api_begin(request)).lines();
+        lines.map(Result::unwrap).filter(|line| line.starts_with('{'))
+    }
+
+    /// Sends a request to the admin API, and leaves its answer unread.
+    pub fn api_begin(&self, request: Webhook) -> TcpStream {
         let Connection(mut stream) = self.connect_to_admin();
         let request = request.with("authorization", &self.bearer()).with("connection", "close");
         stream.write_all(&request.bytes()).unwrap();
-        BufReader::new(stream).lines().map(Result::unwrap).filter(|line| line.starts_with('{'))
+        stream
     }
 
     /// Gets paths under `/api/`, all on one connection.

@@ -1,7 +1,12 @@
 //! Changing a handler's module while it runs.
 
+use std::time::Duration;
+
+use socket2::SockRef;
+
 use crate::harness::script::*;
 use crate::harness::*;
+use crate::upkeep::support::hold_at;
 
 /// The letter of the version that handles a new event.
 fn serving(engine: &Engine, db: &Postgres) -> String {
@@ -30,6 +35,23 @@ fn the_latest_of_a_changed_file_and_a_deploy_serves_also_after_a_restart() {
     engine.write("guest.wasm", guest_version('d'));
     engine.restart();
     assert_eq!(serving(&engine, &db), "d");
+}
+
+#[test]
+fn a_rollback_whose_caller_is_cut_off_while_it_is_stored_still_goes_live() {
+    let db = Postgres::start();
+    let engine = Engine::start(&db.url(), GUEST);
+    engine.write("other.wasm", guest_version('b'));
+    engine.cli(&["handler", "deploy", "guest", "other.wasm"]);
+
+    let rollback = Webhook::unsigned("/api/handlers/guest/rollback", "{}");
+    let caller = hold_at(&engine, "InboxStore", || engine.api_begin(rollback));
+    SockRef::from(&caller).set_linger(Some(Duration::ZERO)).unwrap();
+    drop(caller);
+    // The admin port has one thread, which has seen the reset once it answers this.
+    assert_eq!(engine.admin(&Webhook::get("/healthz")).status, 200);
+    engine.fault("hold-InboxStore", false);
+    until("the first version to serve again", || serving(&engine, &db) == "a");
 }
 
 #[test]

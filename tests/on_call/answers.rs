@@ -115,3 +115,24 @@ fn an_event_whose_body_has_gone_says_why_and_how_it_had_ended() {
     assert_eq!(engine.cli(&["dead", "--by-cause"]), "no dead letters\n");
     assert_eq!(engine.json(&["retry", "erased"])[0]["retried"], 0);
 }
+
+#[test]
+fn every_refusal_of_the_api_is_a_document_with_a_remedy() {
+    let engine = Project::new("postgres://127.0.0.1:1/none", "").start();
+    let mut form = Webhook::unsigned("/api/retry", r#"{"all":true}"#);
+    form.headers.clear();
+    for (request, status, remedy) in [
+        (Webhook::get("/api/nothing"), 404, "openapi.json lists each"),
+        (Webhook::get("/api/retry"), 405, "with its method"),
+        (Webhook::get("/api/events/x/json"), 404, "what this route takes"),
+        (Webhook::get("/api/events?stat=dead"), 400, "unknown field `stat`"),
+        (Webhook::unsigned("/api/retry", r#"{"all":true,"typ":"a"}"#), 400, "unknown field `typ`"),
+        (form, 415, "Content-Type: application/json"),
+    ] {
+        let refused = engine.api(request);
+        assert_eq!(refused.status, status, "{remedy}");
+        assert_contains(parsed(&refused)["error"].as_str().unwrap(), remedy);
+    }
+    engine.write("huge.wasm", vec![0; (128 << 20) + 1]);
+    assert_contains(engine.cli_error(&["handler", "deploy", "any", "huge.wasm"]), "over 128 MiB");
+}

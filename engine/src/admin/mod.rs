@@ -6,6 +6,7 @@ pub mod api;
 mod client;
 mod cluster;
 mod dashboard;
+mod failure;
 pub mod handlers;
 mod lines;
 mod look;
@@ -24,21 +25,23 @@ use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
 
-use actix_web::dev::Server;
-use actix_web::http::StatusCode;
-use actix_web::middleware::from_fn;
-use actix_web::web::{self, Data};
-use actix_web::{App, HttpResponse, HttpServer, ResponseError, get};
+use actix_web::body::MessageBody;
+use actix_web::dev::{Server, ServiceRequest, ServiceResponse};
+use actix_web::error::ErrorInternalServerError;
+use actix_web::middleware::{Next, from_fn};
+use actix_web::web::{Data, PayloadConfig};
+use actix_web::{App, HttpResponse, HttpServer, get};
 use utoipa_actix_web::AppExt;
 
 pub use access::token;
 pub use client::Client;
+use failure::{Failure, LARGEST_MODULE, Result};
 pub use when::parse_time;
 
 use crate::config::{ConfigFile, LiveConfig};
 use crate::dead_letter::DeadLetter;
 use crate::deploy::Deployments;
-use crate::inbox::{Inbox, InboxError};
+use crate::inbox::Inbox;
 use crate::nodes::Nodes;
 use crate::rejections::Rejections;
 use crate::replay::Replayer;
@@ -47,8 +50,6 @@ use crate::supervisor::Supervised;
 use crate::sweep::Sweeper;
 use crate::telemetry::Series;
 use crate::upkeep::Upkeep;
-
-const LARGEST_MODULE: usize = 128 << 20;
 
 /// Everything that an operator can look at or act on.
 pub struct Admin {
@@ -71,6 +72,8 @@ pub struct Admin {
 pub fn serve(admin: Arc<Admin>, listener: TcpListener) -> io::Result<Server> {
     let app = move || {
         let api = utoipa_actix_web::scope("/api")
+            .wrap(from_fn(run_to_the_end))
+            .wrap(from_fn(failure::explain))
             .wrap(from_fn(access::guard))
             .service(access::pass)
             .service(openapi::describe)
@@ -94,15 +97,21 @@ pub fn serve(admin: Arc<Admin>, listener: TcpListener) -> io::Result<Server> {
         app.wrap(dashboard::precautions())
             .app_data(Data::from(admin.clone()))
             .app_data(Data::new(openapi::complete(document)))
-            .app_data(web::PayloadConfig::new(LARGEST_MODULE))
-            .app_data(web::JsonConfig::default().error_handler(|error, _| malformed(error)))
-            .app_data(web::QueryConfig::default().error_handler(|error, _| malformed(error)))
+            .app_data(PayloadConfig::new(LARGEST_MODULE))
     };
     Ok(HttpServer::new(app).workers(1).tcp_nodelay(true).disable_signals().listen(listener)?.run())
 }
 
-fn malformed(error: impl std::fmt::Display) -> actix_web::Error {
-    Failure::bad_request(format!("{error}; /api/openapi.json says what this route takes")).into()
+/// actix drops a route's future when the caller's connection is reset. A change that stopped there
+/// would be half made, such as a module that is stored as the latest and is not live.
+async fn run_to_the_end(
+    request: ServiceRequest,
+    next: Next<impl MessageBody + 'static>,
+) -> actix_web::Result<ServiceResponse<impl MessageBody>> {
+    if request.method().is_safe() {
+        return next.call(request).await;
+    }
+    actix::spawn(next.call(request)).await.map_err(ErrorInternalServerError)?
 }
 
 /// Whether the process is up
@@ -141,38 +150,5 @@ impl Admin {
             return Some("the disk is down to its reserve; free some space".to_owned());
         }
         self.inbox.problem()
-    }
-}
-
-/// An answer of `{"error": …}`.
-#[derive(Debug, thiserror::Error)]
-#[error("{1}")]
-pub struct Failure(StatusCode, String);
-
-type Result<T> = std::result::Result<T, Failure>;
-
-impl Failure {
-    fn bad_request(error: impl std::fmt::Display) -> Self {
-        Self(StatusCode::BAD_REQUEST, format!("{error:#}"))
-    }
-
-    fn forbidden(error: impl std::fmt::Display) -> Self {
-        Self(StatusCode::FORBIDDEN, format!("{error:#}"))
-    }
-
-    fn not_found(error: impl std::fmt::Display) -> Self {
-        Self(StatusCode::NOT_FOUND, format!("{error:#}"))
-    }
-}
-
-impl From<InboxError> for Failure {
-    fn from(error: InboxError) -> Self {
-        Self(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
-    }
-}
-
-impl ResponseError for Failure {
-    fn error_response(&self) -> HttpResponse {
-        HttpResponse::build(self.0).json(api::Problem { error: self.1.clone() })
     }
 }

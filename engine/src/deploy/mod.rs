@@ -19,7 +19,7 @@ pub use candidate::vet;
 
 use crate::config::{Config, Handler, LiveConfig};
 use crate::event::{Moment, Name, Version};
-use crate::inbox::{Deploy, Inbox, Origin};
+use crate::inbox::{self, Deploy, Inbox, Origin};
 use crate::runner::{Program, Sandbox};
 
 /// A handler's config and module, which only ever change together.
@@ -85,8 +85,12 @@ impl Deployments {
             candidates
                 .push(self.configured(handler, &records.remove(name).unwrap_or_default()).await?);
         }
+        // All that can fail comes first, so that no handler goes ahead of a config that is refused.
+        for candidate in &candidates {
+            self.store(candidate).await?;
+        }
         for candidate in candidates {
-            self.go_live(candidate).await?;
+            self.swap_in(candidate.deployed);
         }
         let mut live = Live::clone(&self.live());
         live.retain(|name, _| config.handlers.contains_key(name));
@@ -144,13 +148,19 @@ impl Deployments {
         Ok(version)
     }
 
-    async fn go_live(&self, Candidate { deployed, new }: Candidate) -> anyhow::Result<Version> {
+    async fn go_live(&self, candidate: Candidate) -> anyhow::Result<Version> {
+        self.store(&candidate).await?;
+        Ok(self.swap_in(candidate.deployed))
+    }
+
+    async fn store(&self, Candidate { deployed, new }: &Candidate) -> inbox::Result<()> {
+        let Some((origin, wasm)) = new.clone() else { return Ok(()) };
+        let deploy = Deploy { version: deployed.program.module.version, at: Moment::now(), origin };
+        self.inbox.record_deploy(deployed.config.name.clone(), deploy, wasm).await
+    }
+
+    fn swap_in(&self, deployed: Arc<Deployed>) -> Version {
         let (name, version) = (deployed.config.name.clone(), deployed.program.module.version);
-        if let Some((origin, wasm)) = new {
-            self.inbox
-                .record_deploy(name.clone(), Deploy { version, at: Moment::now(), origin }, wasm)
-                .await?;
-        }
         let mut live = Live::clone(&self.live());
         if live
             .insert(name.clone(), deployed)
@@ -160,7 +170,7 @@ impl Deployments {
         }
         self.live.store(Arc::new(live));
         self.inbox.wake(name);
-        Ok(version)
+        version
     }
 
     fn refuse(&self, handler: &Name, error: &anyhow::Error) {
