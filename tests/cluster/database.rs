@@ -97,3 +97,43 @@ fn a_connection_that_was_dropped_while_idle_costs_no_request() {
     db.run("SELECT pg_terminate_backend(pid, 5000), pg_sleep(0.1) FROM pg_stat_activity WHERE query = 'COMMIT'");
     engine.accept([plain("evt_2")]);
 }
+
+#[test]
+fn a_commit_that_the_node_has_given_up_on_does_not_keep_its_key_from_the_resend() {
+    let db = Postgres::start();
+    let engine = node(&db, "n0", "").start();
+    db.run(
+        "CREATE SEQUENCE tries;
+         CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+             IF nextval('public.tries') = 1 THEN PERFORM pg_sleep(3600); END IF; RETURN NULL;
+         END $$;
+         CREATE TRIGGER stall AFTER INSERT ON hookmoor_inbox.keys EXECUTE FUNCTION stall()",
+    );
+    assert_eq!(engine.post(&plain("evt_1")), 503);
+    until("the resend to be stored", || engine.post(&plain("evt_1")) == 200);
+}
+
+#[test]
+fn statements_that_were_planned_for_small_tables_do_not_read_all_of_full_ones() {
+    const STORED: u64 = 2_000;
+    let db = Postgres::start();
+    db.run("ALTER SYSTEM SET autovacuum = off");
+    db.run("SELECT pg_reload_conf()");
+    let mut engine = node(&db, "n0", GUEST).start();
+    let run_and_find = |id: String| {
+        engine.accept([plain(&id)]);
+        engine.until_idle();
+        engine.show(&id);
+    };
+    run_and_find("first".into());
+    db.run("VACUUM ANALYZE");
+    (0..3).for_each(|n| run_and_find(format!("early_{n}")));
+    engine.accept((0..STORED).map(|n| Webhook::github("push", &n.to_string(), "{}")));
+    (0..10).for_each(|n| run_and_find(format!("late_{n}")));
+
+    // A session reports its counts as it ends.
+    engine.terminate();
+    db.until("NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name LIKE 'hookmoor%')");
+    let most = "SELECT max(idx_tup_read) FROM pg_stat_user_indexes WHERE relname IN ('events', 'keys', 'requests')";
+    assert!(db.number(most) < 2 * STORED, "{} entries were read", db.number(most));
+}

@@ -72,3 +72,19 @@ fn the_leader_prunes_what_another_node_imports_without_delay() {
     until("its body to expire", || answer(&leader, "old") == "expired");
     assert_eq!(answer(&leader, "young"), "unrouted");
 }
+
+#[test]
+fn an_export_has_a_body_that_retention_removes_while_it_is_being_read() {
+    let db = Postgres::start();
+    let engine = node(&db, "n0", "").start();
+    engine.accept([plain("evt_1")]);
+    db.run("BEGIN; LOCK hookmoor_inbox.requests");
+    let mut export = engine.api_stream(Webhook::unsigned("/api/export", ""));
+    db.until(
+        "pg_stat_clear_snapshot() IS NOT NULL AND EXISTS (
+             SELECT FROM pg_stat_activity WHERE wait_event = 'relation' AND query LIKE '%packed%')",
+    );
+    db.run("DELETE FROM hookmoor_inbox.requests; COMMIT");
+    let exported: Value = serde_json::from_str(&export.next().unwrap()).unwrap();
+    assert_contains(exported["request"]["body"].as_str().unwrap(), "evt_1");
+}

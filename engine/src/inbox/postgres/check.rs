@@ -15,13 +15,13 @@ use crate::inbox::{Check, Excerpt, Findings, Result};
 
 const MISSING_KEYS: &str = "
     SELECT ARRAY(SELECT holder FROM unnest($1::int8[], $2::int8[], $3::int8[], $4::int8[]) AS wanted (h, l, s, holder)
-                 WHERE NOT EXISTS (SELECT FROM keys WHERE (high, low, scope, seq) = (h, l, s, holder)))";
+                 WHERE NOT EXISTS (SELECT FROM keys WHERE (high, low, scope, seq) = (h, l, s, holder) OFFSET 0))";
 const MISSING_PLACES: &str = "
     SELECT ARRAY(SELECT s FROM unnest($1::int8[], $2::int2[], $3::int8[], $4::int8[]) AS wanted (o, q, r, s)
-                 WHERE NOT EXISTS (SELECT FROM queues WHERE (owner, queue, rank, seq) = (o, q, r, s)))";
+                 WHERE NOT EXISTS (SELECT FROM queues WHERE (owner, queue, rank, seq) = (o, q, r, s) OFFSET 0))";
 const STRAYS: &str = "
-    SELECT (SELECT count(*) FROM queues q WHERE NOT EXISTS (SELECT FROM events WHERE seq = q.seq)),
-           (SELECT count(*) FROM keys k WHERE NOT EXISTS (SELECT FROM events WHERE seq = k.seq)),
+    SELECT (SELECT count(*) FROM queues q WHERE NOT EXISTS (SELECT FROM events WHERE seq = q.seq OFFSET 0)),
+           (SELECT count(*) FROM keys k WHERE NOT EXISTS (SELECT FROM events WHERE seq = k.seq OFFSET 0)),
            (SELECT count(*) FROM (
                SELECT FROM (
                    SELECT owner, queue, change FROM tallies

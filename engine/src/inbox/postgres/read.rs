@@ -38,7 +38,7 @@ const FIRST_OF_EACH_BLOCKER: &str = "
 impl Shared {
     pub async fn find(&self, id: String) -> Result<Vec<(Seq, Event)>> {
         let [high, low, _] = super::load::key_columns([*keys_with_id(&id).start()].into_iter());
-        let sql = "SELECT seq, record FROM events WHERE seq IN (SELECT seq FROM keys WHERE high = $1 AND low = $2) ORDER BY seq";
+        let sql = "SELECT seq, record FROM events WHERE seq = ANY (ARRAY(SELECT seq FROM keys WHERE high = $1 AND low = $2)) ORDER BY seq";
         rows::events(
             &self.node.session().await?.fetch(sqlx::query(sql).bind(high[0]).bind(low[0])).await?,
         )
@@ -77,7 +77,11 @@ impl Shared {
         seqs: Range<Seq>,
         wants: impl Fn(&Event, &Content) -> bool,
     ) -> Result<Excerpt> {
-        self.node.session().await?.excerpt(seqs, wants).await
+        let mut session = self.node.session().await?;
+        // Retention could otherwise remove a request between the two reads.
+        session.begin_snapshot().await?;
+        let excerpt = session.excerpt(seqs, wants).await?;
+        session.commit().await.map(|()| excerpt)
     }
 
     /// A page of the events at these places, which are all of one owner, queue and rank.
@@ -216,9 +220,8 @@ impl Session {
         let mut backlog = Backlog { record, ..Backlog::default() };
         if backlog.record.pending > 0 {
             let sql = "
-                SELECT min(received_at) FROM unnest($2::int2[]) AS q,
-                    LATERAL (SELECT seq FROM queues WHERE (owner, queue, rank) = ($1, q, 0) ORDER BY seq LIMIT 1) first
-                JOIN events USING (seq)";
+                SELECT min((SELECT received_at FROM events WHERE seq = first.seq)) FROM unnest($2::int2[]) AS q,
+                    LATERAL (SELECT seq FROM queues WHERE (owner, queue, rank) = ($1, q, 0) ORDER BY seq LIMIT 1) first";
             let query = sqlx::query(sql)
                 .bind(owner(handler))
                 .bind([Queue::Arrivals as i16, Queue::Delayed as i16]);

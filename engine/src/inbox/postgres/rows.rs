@@ -68,11 +68,15 @@ impl Session {
         at_least: usize,
         budget: usize,
     ) -> Result<HashMap<u64, PackedRequest>> {
+        if ids.is_empty() {
+            return Ok(HashMap::new());
+        }
         ids.dedup();
         let sql = "
             SELECT id, packed FROM (
                 SELECT id, n, packed, sum(octet_length(packed)) OVER (ORDER BY n ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
-                FROM unnest($1::int8[]) WITH ORDINALITY AS wanted (id, n) LEFT JOIN requests USING (id)
+                FROM unnest($1::int8[]) WITH ORDINALITY AS wanted (id, n)
+                LEFT JOIN LATERAL (SELECT packed FROM requests WHERE id = wanted.id OFFSET 0) found ON true
             ) sized WHERE n <= $2 OR coalesce(before, 0) < $3";
         let rows = self
             .fetch(sqlx::query(sql).bind(signed(ids)).bind(bound(at_least)).bind(bound(budget)))

@@ -18,11 +18,11 @@ pub const EVENTS: i16 = -1;
 
 const INSERT_EVENTS: &str = "
     INSERT INTO events SELECT * FROM unnest($1::int8[], $2::int8[], $3::int8[], $4::int8[], $5::int8[], $6::int2[], $7::bytea[], $8::bytea[])";
+/// Each is there, and locked. Unlike an UPDATE, this needs no join to find it.
 const UPDATE_EVENTS: &str = "
-    UPDATE events SET (received_at, source, ordering_key, handlers, states, kind, record) = (b, c, d, e, f, g, h)
-    FROM unnest($1::int8[], $2::int8[], $3::int8[], $4::int8[], $5::int8[], $6::int2[], $7::bytea[], $8::bytea[])
-        AS changed (a, b, c, d, e, f, g, h)
-    WHERE seq = a";
+    INSERT INTO events SELECT * FROM unnest($1::int8[], $2::int8[], $3::int8[], $4::int8[], $5::int8[], $6::int2[], $7::bytea[], $8::bytea[])
+    ON CONFLICT (seq) DO UPDATE SET (received_at, source, ordering_key, handlers, states, kind, record) = (
+        excluded.received_at, excluded.source, excluded.ordering_key, excluded.handlers, excluded.states, excluded.kind, excluded.record)";
 
 /// A row of `queues`: a place, and what a claim or a count needs to know without reading the event.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -133,7 +133,9 @@ fn key_statements(changes: &Changes) -> Vec<Query<'static>> {
     let mut statements = Vec::new();
     if !changes.old_keys.is_empty() {
         let [high, low, scope] = key_columns(changes.old_keys.iter().copied());
-        let sql = "DELETE FROM keys USING unnest($1::int8[], $2::int8[], $3::int8[]) AS old (h, l, s) WHERE (high, low, scope) = (h, l, s)";
+        let sql = "DELETE FROM keys WHERE ctid = ANY (ARRAY(
+                       SELECT (SELECT ctid FROM keys WHERE (high, low, scope) = (h, l, s))
+                       FROM unnest($1::int8[], $2::int8[], $3::int8[]) AS old (h, l, s)))";
         statements.push(sqlx::query(sql).bind(high).bind(low).bind(scope));
     }
     if !changes.new_keys.is_empty() {
@@ -188,7 +190,6 @@ pub fn with_places(sql: &'static str, entries: &[Entry]) -> Query<'static> {
 fn queue_statements(changes: &Changes) -> Vec<Query<'static>> {
     let (mut statements, new) = (Vec::new(), &changes.new_entries);
     if !changes.old_entries.is_empty() {
-        // Not a join, which is planned as a pass over all of the table if that was empty when last vacuumed.
         let sql = "DELETE FROM queues WHERE ctid = ANY (ARRAY(
                        SELECT (SELECT ctid FROM queues WHERE (owner, queue, rank, seq) = (o, q, r, s))
                        FROM unnest($1::int8[], $2::int2[], $3::int8[], $4::int8[]) AS old (o, q, r, s)))";

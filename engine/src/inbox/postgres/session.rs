@@ -20,16 +20,19 @@ const BYTES_A_SECOND: u64 = 2 << 20;
 const TRUSTED_FOR: Duration = Duration::from_millis(50);
 const PING_WITHIN: Duration = Duration::from_secs(1);
 
-/// A node that freezes in a transaction loses it well before its leases lapse.
+/// A node that freezes in a transaction loses it well before its leases lapse. sqlx sends no cancel
+/// for a statement that we give up on, so Postgres must look for the closed socket, or keep its locks.
 ///
-/// The queues are empty when their statements are planned, and can hold millions a minute later, so
-/// plans must use the indexes whatever the statistics say.
+/// A table can be empty when its statements are planned, and hold millions a minute later, so plans
+/// must use the indexes whatever the statistics say. No statement joins a large table, since even so
+/// a join would be planned as a pass over all of it. Each looks its rows up in a subquery instead.
 const SETTINGS: &str = "
     SET search_path = hookmoor_inbox; SET default_transaction_isolation = 'read committed';
     SET idle_in_transaction_session_timeout = '5s'; SET idle_session_timeout = 0;
     SET tcp_keepalives_idle = 60; SET statement_timeout = 0; SET lock_timeout = '7s';
     SET plan_cache_mode = force_generic_plan; SET jit = off; SET max_parallel_workers_per_gather = 0;
     SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
+    DO $$ BEGIN SET client_connection_check_interval = '1s'; EXCEPTION WHEN invalid_parameter_value THEN /* Windows */ END $$;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 /// Connections, each with when it was last used.
