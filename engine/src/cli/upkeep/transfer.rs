@@ -19,7 +19,7 @@ use super::folder_of;
 use crate::admin::Client;
 use crate::admin::upkeep::Export;
 use crate::cli::output::{Output, count};
-use crate::data_dir::DataDir;
+use crate::data_dir::{self, DataDir};
 use crate::upkeep::Imported;
 
 const CHUNK: usize = 256 << 10;
@@ -45,6 +45,7 @@ pub async fn export(
     let events = download(client, source, output, write).await?;
     draft.as_file().sync_all()?;
     draft.persist(&file)?;
+    data_dir::sync_folder(&folder.0)?;
     let line = format!("exported {} to {}", count(events, "event", "events"), file.display());
     output.say(&json!({ "file": file.display().to_string(), "events": events }), line)
 }
