@@ -36,8 +36,9 @@ impl Roster {
 
     pub async fn entry(&self, source: &Source) -> inbox::Result<Entry> {
         let traffic = source.traffic();
-        let first = Entry { since: traffic.since, silent_since: traffic.since };
+        let first = Entry { since: traffic.since(), silent_since: traffic.since() };
         let saved = self.saved().await?.lock().get(&source.name).copied().unwrap_or(first);
+        traffic.backdate(saved.since);
         Ok(Entry { silent_since: saved.silent_since.max(traffic.last_accepted()), ..saved })
     }
 

@@ -121,7 +121,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         query: &query,
         headers: &headers,
         body: &body,
-        certificate: None,
+        ..Request::default()
     };
     match endpoint.verify(&request, NOW) {
         Verdict::Authentic(authentic) => {

@@ -49,17 +49,33 @@ fn an_old_signature_passes_where_the_source_allows_it_and_is_never_checked_again
 }
 
 #[test]
-fn a_linear_retry_that_keeps_its_first_timestamp_is_accepted() {
-    let config = source("linear", "linear", "") + &source("patient", "linear", "tolerance = '8h'");
-    let engine = project(&config).start();
-    let retry = |seconds: u64| {
-        let body = json!({ "webhookTimestamp": (unix_now() - seconds) * 1000 }).to_string();
+fn a_retry_with_its_first_timestamp_is_accepted_after_an_outage_and_a_replay_is_a_duplicate() {
+    let preset = repository().join("engine/src/providers/presets/linear.toml");
+    let impatient = std::fs::read_to_string(preset).unwrap().replace(r#""5m""#, r#""1ms""#);
+    let provider = impatient.replace("[[auth]]", "[[providers.brisk.auth]]");
+    let config = format!("{}[providers.brisk]\n{provider}", source("linear", "brisk", ""));
+    let signed_now = |id: &str| {
+        let body =
+            json!({ "webhookTimestamp": jiff::Timestamp::now().as_millisecond() }).to_string();
         let signature = hmac_hex(SECRET, &[body.as_bytes()]);
-        Webhook::unsigned("/webhooks/linear", body).with("linear-signature", &signature)
+        let webhook = Webhook::unsigned("/webhooks/linear", body);
+        [id, "replayed"].map(|id| {
+            webhook.clone().with("linear-signature", &signature).with("linear-delivery", id)
+        })
     };
-    let last = retry(60 + 3600 + 6 * 3600);
-    assert_contains(refused(&engine, &last, 401, "stale_timestamp"), "raise `tolerance`");
-    engine.accept([retry(70), last.to("/webhooks/patient")]);
+    let [from_before, _] = signed_now("before");
+    let mut engine = project(&config).start();
+    engine.terminate();
+    let [missed, replayed] = signed_now("missed");
+    engine.restart();
+
+    until("it to recall when it began", || engine.post(&missed) == 200);
+    engine.accept([replayed]);
+    assert_eq!(
+        (&engine.status()["events"], &engine.show("missed")["duplicates"]),
+        (&json!(1), &json!(1))
+    );
+    assert_contains(refused(&engine, &from_before, 401, "stale_timestamp"), "raise `tolerance`");
 }
 
 #[test]

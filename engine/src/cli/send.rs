@@ -77,7 +77,7 @@ fn event_ids(source: &Source, signed: &Signed) -> Vec<String> {
         signed.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
     let (path, query, body) = (&source.paths[0], &signed.query, &signed.body);
     let request =
-        Request { method: "POST", path, query, headers: &headers, body, certificate: None };
+        Request { method: "POST", path, query, headers: &headers, body, ..Request::default() };
     match source.endpoint.verify(&request, Timestamp::now()) {
         Verdict::Authentic(authentic) => {
             authentic.events.into_iter().map(|event| event.id).collect()

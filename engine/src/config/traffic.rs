@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::event::Moment;
 
-/// A source's requests since the engine started.
+/// A source's requests since the engine started, and when it was first served, which may be earlier.
 pub struct Traffic {
-    pub since: Moment,
+    since: AtomicU64,
     accepted: AtomicU64,
     refused: AtomicU64,
     last_accepted: AtomicU64,
@@ -15,7 +15,7 @@ pub struct Traffic {
 impl Default for Traffic {
     fn default() -> Self {
         let (accepted, refused, last_accepted) = Default::default();
-        Self { since: Moment::now(), accepted, refused, last_accepted }
+        Self { since: Moment::now().millis().into(), accepted, refused, last_accepted }
     }
 }
 
@@ -27,6 +27,15 @@ impl Traffic {
         } else {
             self.refused.fetch_add(1, Ordering::Relaxed);
         }
+    }
+
+    pub fn since(&self) -> Moment {
+        Moment::from_millis(self.since.load(Ordering::Relaxed))
+    }
+
+    /// An earlier run, or another node, has served it since then.
+    pub fn backdate(&self, since: Moment) {
+        self.since.fetch_min(since.millis(), Ordering::Relaxed);
     }
 
     pub fn last_accepted(&self) -> Moment {

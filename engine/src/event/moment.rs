@@ -37,6 +37,13 @@ impl From<Timestamp> for Moment {
     }
 }
 
+impl From<Moment> for Timestamp {
+    fn from(Moment(millis): Moment) -> Self {
+        let time = millis.try_into().ok().and_then(|it| Self::from_millisecond(it).ok());
+        time.unwrap_or(Self::MAX)
+    }
+}
+
 impl Add<Duration> for Moment {
     type Output = Self;
 
@@ -47,8 +54,7 @@ impl Add<Duration> for Moment {
 
 impl fmt::Display for Moment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let time = i64::try_from(self.0).ok().and_then(|ms| Timestamp::from_millisecond(ms).ok());
-        write!(f, "{:.3}", time.unwrap_or(Timestamp::MAX))
+        write!(f, "{:.3}", Timestamp::from(*self))
     }
 }
 

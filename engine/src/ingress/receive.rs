@@ -134,7 +134,7 @@ fn claimed_ids(source: &Source, request: &HttpRequest, body: &[u8]) -> Vec<Strin
         query: request.query_string(),
         headers: &headers,
         body,
-        certificate: None,
+        ..Request::default()
     })
 }
 

@@ -70,6 +70,8 @@ pub(super) struct Auth {
     pub tolerance: Option<Tolerance>,
     #[serde(default)]
     pub allow_future: bool,
+    /// For how long the provider resends a request with its first timestamp.
+    pub retried_for: Option<Tolerance>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -182,7 +184,8 @@ impl Auth {
             Some("`auth` needs a `signature` that says where it is, like \"{header:x-signature}\"")
         } else if !self.signed.as_ref().is_none_or(uses_request) {
             Some("`signed` takes nothing from the request; write it like \"{timestamp}.{body}\"")
-        } else if timestamp.is_none() && (self.tolerance.is_some() || self.signs(&Field::Timestamp))
+        } else if timestamp.is_none()
+            && (self.tolerance.or(self.retried_for).is_some() || self.signs(&Field::Timestamp))
         {
             Some("`auth` needs a `timestamp` that says where it is, like \"{header:x-timestamp}\"")
         } else if self

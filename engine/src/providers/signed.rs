@@ -29,7 +29,7 @@ impl Signed {
             query: &self.query,
             headers: &headers,
             body: &self.body,
-            certificate: None,
+            ..Request::default()
         };
         read(Scope::new(endpoint, &request, &Content::new(&self.body)))
     }

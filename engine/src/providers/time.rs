@@ -59,6 +59,8 @@ pub(super) struct Window {
     pub unit: Unit,
     pub tolerance: std::time::Duration,
     pub allow_future: bool,
+    /// An older one passes for a retry's, back to this time.
+    pub retries_from: Option<Timestamp>,
 }
 
 impl Window {
@@ -74,7 +76,11 @@ impl Window {
             // The sender dropped the fraction of its second, so we drop ours.
             age = SignedDuration::from_secs(now.as_second() - signed.as_second());
         }
-        if age.unsigned_abs() <= self.tolerance || (age.is_negative() && self.allow_future) {
+        let is_retry = self.retries_from.is_some_and(|from| (from..now).contains(&signed));
+        if age.unsigned_abs() <= self.tolerance
+            || is_retry
+            || (age.is_negative() && self.allow_future)
+        {
             return Ok(());
         }
         let side = if age.is_negative() { "in the future" } else { "old" };

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Certificate, form};
 
 /// A request as it arrived. It holds credentials, so it has no `Debug`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Request<'a> {
     pub method: &'a str,
     pub path: &'a str,
@@ -21,6 +21,8 @@ pub struct Request<'a> {
     pub body: &'a [u8],
     /// What the URL of an earlier [`Verdict::NeedsCertificate`] held.
     pub certificate: Option<&'a Certificate>,
+    /// When its source was first served. A replay of anything signed since is known for a duplicate.
+    pub served_since: Option<Timestamp>,
 }
 
 impl<'a> Request<'a> {

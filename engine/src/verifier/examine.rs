@@ -39,8 +39,9 @@ pub fn examine(incoming: &Incoming, certificate: Option<&Certificate>, now: Time
     let headers: Vec<(&str, &[u8])> =
         headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
     let (path, query) = (uri.path(), uri.query().unwrap_or_default());
+    let (method, served_since) = (method.as_str(), Some(source.traffic().since().into()));
     let request =
-        Request { method: method.as_str(), path, query, headers: &headers, body, certificate };
+        Request { method, path, query, headers: &headers, body, certificate, served_since };
 
     match source.endpoint.verify(&request, now) {
         Verdict::Authentic(Authentic { events, derived, answer, key }) => {
@@ -64,7 +65,7 @@ pub fn examine_trusted(
 ) -> Arrival {
     let headers: Vec<_> = headers.iter().map(|(name, value)| (&**name, value.as_bytes())).collect();
     let (method, path) = ("POST", &source.paths[0]);
-    let request = Request { method, path, query: "", headers: &headers, body, certificate: None };
+    let request = Request { method, path, headers: &headers, body, ..Request::default() };
     let Authentic { events, derived, .. } = source.endpoint.read_trusted(&request);
     arrival(source, headers, body, events, &derived, now)
 }

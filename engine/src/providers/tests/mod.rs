@@ -47,6 +47,7 @@ struct Post {
     headers: Vec<(String, String)>,
     body: Vec<u8>,
     certificate: Option<Certificate>,
+    served_since: Option<Timestamp>,
 }
 
 impl Post {
@@ -101,6 +102,7 @@ impl Post {
             headers: &headers,
             body: &self.body,
             certificate: self.certificate.as_ref(),
+            served_since: self.served_since,
         };
         endpoint.verify(&request, now)
     }

@@ -1,6 +1,7 @@
 //! Who is let in, and what the operator is told about the rest.
 
 use jiff::SignedDuration;
+use serde_json::json;
 
 use super::*;
 
@@ -90,6 +91,27 @@ fn a_stale_request_is_told_from_a_forged_one_and_a_source_can_allow_it() {
         let patient = source_with("stripe", SECRET, Options { tolerance, ..options() });
         assert!(matches!(post.verdict_at(&patient, later), Verdict::Authentic(_)));
     }
+}
+
+#[test]
+fn linears_retries_pass_with_their_first_timestamp_unless_it_is_from_before_the_source_was_served()
+{
+    let (linear, hours) = (source("linear"), SignedDuration::from_hours);
+    let first =
+        Post::signed(&linear, json!({ "webhookTimestamp": NOW.as_millisecond() }).to_string());
+    let passes = |endpoint: &Endpoint, served_since: Timestamp, now: Timestamp| {
+        let retry = Post { served_since: Some(served_since), ..first.clone() };
+        matches!(retry.verdict_at(endpoint, now), Verdict::Authentic(_))
+    };
+    let last_retry = NOW + hours(7) + SignedDuration::from_mins(1);
+    assert!(passes(&linear, NOW - hours(24), last_retry));
+    assert!(!passes(&linear, NOW + hours(1), last_retry));
+    assert!(!passes(&linear, NOW - hours(24), NOW + hours(9)));
+    assert!(!passes(&linear, NOW - hours(24), NOW - hours(1)));
+
+    let tolerance = Some("5m".to_owned().try_into().unwrap());
+    let strict = source_with("linear", SECRET, Options { tolerance, ..options() });
+    assert!(!passes(&strict, NOW - hours(24), last_retry));
 }
 
 #[test]
