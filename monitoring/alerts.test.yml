@@ -16,6 +16,20 @@ tests:
             exp_annotations:
               summary: gone does not answer, so webhooks may be getting lost
 
+  - name: an inbox that stays away
+    interval: 1m
+    input_series:
+      - { series: 'webhook_inbox_up{instance="cut-off"}', values: 1 0 0 }
+      - { series: 'webhook_inbox_up{instance="reopened"}', values: 0 1 0 }
+    alert_rule_test:
+      - alertname: HookmoorInboxIsAway
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: cut-off }
+            exp_annotations:
+              summary: cut-off cannot write its inbox, so senders get 503 and nothing runs
+              description: "`/readyz` says why."
+
   - name: a backlog that ages, and then drains
     interval: 1m
     input_series:

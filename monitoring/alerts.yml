@@ -10,6 +10,15 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer, so webhooks may be getting lost"
 
+      - alert: HookmoorInboxIsAway
+        expr: webhook_inbox_up == 0
+        for: 10s
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its inbox, so senders get 503 and nothing runs"
+          description: "`/readyz` says why."
+
       - alert: HookmoorBacklogIsOld
         expr: webhook_oldest_pending_age_seconds > 600
         labels:

@@ -122,3 +122,16 @@ fn a_filling_disk_and_failing_sweeps_are_told() {
     slack.until("Resolved: the disk has room again", 1);
     assert_eq!(slack.count("Alert"), 2);
 }
+
+#[test]
+fn a_node_tells_of_a_shared_inbox_that_stays_away_although_none_leads_meanwhile() {
+    let (mut db, slack) = (Postgres::start(), Slack::start());
+    let engine = crate::cluster::node(&db, "n0", &slack.config("")).start();
+    assert_contains(engine.metrics(), "webhook_inbox_up 1");
+    db.stop();
+    slack.until("Alert: the inbox of node `n0` cannot be written", 1);
+    assert_contains(engine.metrics(), "webhook_inbox_up 0");
+    db.restart();
+    slack.until("Resolved: the inbox of node `n0` can be written again", 1);
+    assert_eq!(slack.count("Alert"), 1);
+}

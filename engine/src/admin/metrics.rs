@@ -19,6 +19,7 @@ pub async fn render(admin: Data<Admin>) -> HttpResponse {
     let recorder = PrometheusBuilder::new().build_recorder();
     metrics::with_local_recorder(&recorder, || {
         record(&vitals, &config);
+        gauge!("webhook_inbox_up").set(u8::from(admin.inbox.problem().is_none()));
         for name in config.databases.keys() {
             let up = matches!(admin.outages.of(name), Reach::Up);
             gauge!("webhook_database_up", "database" => name.to_string()).set(u8::from(up));

@@ -13,6 +13,8 @@ use crate::config::Alerts;
 use crate::event::{Moment, Name};
 
 const FAILED_SWEEPS: u32 = 3;
+/// A restart of Postgres, or a reopening of the file, takes less.
+const INBOX_AWAY: Duration = Duration::from_secs(10);
 
 /// By a name that lasts as long as the incident does.
 pub type Incidents = BTreeMap<String, Incident>;
@@ -139,6 +141,26 @@ impl Judge {
         }
         [0, 1].map(|which| totals[which].saturating_sub(history[0].1[which]))
     }
+}
+
+/// Whether one node has been unable to write the inbox for too long.
+pub fn judge_inbox(
+    node: Option<&str>,
+    last_writable: Moment,
+    open: &Incidents,
+    now: Moment,
+) -> Incidents {
+    let mut round = Round { open, found: Incidents::new(), now };
+    let inbox = node.map_or("the inbox".to_owned(), |node| format!("the inbox of node `{node}`"));
+    round.add(
+        "inbox".into(),
+        [now.since(last_writable) > INBOX_AWAY, false],
+        format!(
+            "{inbox} cannot be written, so senders get 503 and nothing runs. `/readyz` says why."
+        ),
+        format!("{inbox} can be written again"),
+    );
+    round.found
 }
 
 fn judge_handlers(round: &mut Round, vitals: &Vitals, limits: &Alerts) {

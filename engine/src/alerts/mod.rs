@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use serde_json::json;
 
-use conditions::{Incidents, Judge, spoken};
+use conditions::{Incidents, Judge, judge_inbox, spoken};
 pub use vitals::{HandlerVitals, SourceVitals, Vitals};
 
 use crate::config::{Alerts, LiveConfig};
@@ -25,7 +25,7 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 const POST_WITHIN: Duration = Duration::from_secs(10);
 
-/// Runs as long as the engine does.
+/// For the node that leads.
 pub async fn run(config: &LiveConfig, inbox: &Inbox, read: impl AsyncFn() -> Vitals) {
     let (mut judge, mut pause) = (Judge::new(Moment::now()), LOOK_EVERY);
     let mut open: Incidents = loop {
@@ -40,21 +40,41 @@ pub async fn run(config: &LiveConfig, inbox: &Inbox, read: impl AsyncFn() -> Vit
         let config = config.load_full();
         let Some(alerts) = &config.alerts else { continue };
         let found = judge.judge(&read().await, alerts, &open, Moment::now());
-        pause = match tell(alerts, &mut open, found).await {
-            Ok(()) => LOOK_EVERY,
-            Err(error) => {
-                tracing::error!(
-                    reason = format!("{error:#}"),
-                    "cannot post an alert; check the `url` of [alerts]"
-                );
-                (pause * 2).min(LONGEST_PAUSE)
-            }
-        };
+        pause = announce(alerts, &mut open, found, pause).await;
         // A full disk must not stop its own alert, so memory is what counts until this works.
         if saved != open && inbox.set_note(NOTE, &open).await.is_ok() {
             saved.clone_from(&open);
         }
     }
+}
+
+/// For every node, since none leads while the inbox is away. Nor can this incident be recorded there.
+pub async fn watch_inbox(config: &LiveConfig, inbox: &Inbox) {
+    let (mut open, mut pause, mut last_writable) = (Incidents::new(), LOOK_EVERY, Moment::now());
+    loop {
+        tokio::time::sleep(pause).await;
+        let (config, now) = (config.load_full(), Moment::now());
+        if inbox.problem().is_none() {
+            last_writable = now;
+        }
+        if let Some(alerts) = &config.alerts {
+            let found = judge_inbox(config.fixed.node.name.as_deref(), last_writable, &open, now);
+            pause = announce(alerts, &mut open, found, pause).await;
+        }
+    }
+}
+
+/// Returns the next pause, which grows while posts fail.
+async fn announce(
+    alerts: &Alerts,
+    open: &mut Incidents,
+    found: Incidents,
+    pause: Duration,
+) -> Duration {
+    let Err(error) = tell(alerts, open, found).await else { return LOOK_EVERY };
+    let reason = format!("{error:#}");
+    tracing::error!(reason, "cannot post an alert; check the `url` of [alerts]");
+    (pause * 2).min(LONGEST_PAUSE)
 }
 
 /// Posts the difference between what is open and what has been found, and makes them the same.

@@ -65,6 +65,7 @@ pub async fn run(file: ConfigFile) -> anyhow::Result<()> {
             housekeeping,
             admin.sweeper.roster.run(),
             admin.keep_watch(),
+            alerts::watch_inbox(&admin.config, &admin.inbox),
             admin.keep_in_touch(engine.intake),
             admin.inbox.while_leading(once_for_all_nodes),
             engine.exporter.run(),

@@ -66,6 +66,7 @@ pub const METRICS: &[(&str, &[&str], Kind, &str)] = &[
         "The source's `max_silence`, if it has one.",
     ),
     ("webhook_sweep_failures", &["source"], Gauge, "How many sweeps in a row have failed."),
+    ("webhook_inbox_up", &[], Gauge, "1 while the inbox can be written."),
     ("webhook_database_up", &["database"], Gauge, "1 while the database takes work."),
     ("webhook_disk_free_bytes", &[], Gauge, "What is free on the data folder's disk."),
     ("webhook_disk_reserve_bytes", &[], Gauge, "Intake stops when only this much is free."),
