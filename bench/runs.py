@@ -30,14 +30,7 @@ EVENTS = 200_000
 # `hookmoor bench` draws these anew for each copy.
 FRESH = "#" * 20
 
-TABLE = """settings.table = 'payment_events'
-    settings.key.event_id = '$id'
-    settings.columns.payment_intent_id = '/data/object/id'
-    settings.columns.amount_cents = '/data/object/amount'
-    settings.columns.currency = '/data/object/currency'
-    settings.columns.customer_id = { from = '/data/object/customer', optional = true }
-    settings.columns.metadata = '/data/object/metadata'
-    settings.columns.event_timestamp = { from = '/created', as = 'unix_seconds' }"""
+TABLE = (ROOT / "engine/src/cli/bench/table.toml").read_text()
 
 EXECUTE = """settings.statement = '''INSERT INTO payment_events
     SELECT $2, it->>'id', (it->'amount')::bigint, it->>'currency', it->>'customer', it->'metadata',

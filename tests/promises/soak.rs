@@ -9,12 +9,9 @@ use serde_json::json;
 
 use super::oracle::{self, CONFIG, NUDGE, Plan};
 use super::{contention, crashes};
+use crate::harness::load::setting;
 use crate::harness::script::*;
 use crate::harness::*;
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
-}
 
 /// Sends `count` webhooks over 64 connections.
 fn pour(engine: &Engine, count: u64, make: impl Fn(u64) -> Webhook + Sync) {

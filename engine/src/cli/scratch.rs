@@ -23,17 +23,7 @@ use crate::runner::Database;
 
 const PATIENCE: Duration = Duration::from_mins(1);
 
-/// The settings with which `builtin:table` writes the row that `builtin:stripe` does.
-const PAYMENTS_AS_A_TABLE: &str = r#"
-    [handlers.payments.settings]
-    table = "payment_events"
-    key.event_id = "$id"
-    columns.payment_intent_id = "/data/object/id"
-    columns.amount_cents = "/data/object/amount"
-    columns.currency = "/data/object/currency"
-    columns.customer_id = { from = "/data/object/customer", optional = true }
-    columns.metadata = "/data/object/metadata"
-    columns.event_timestamp = { from = "/created", as = "unix_seconds" }"#;
+const PAYMENTS_AS_A_TABLE: &str = include_str!("bench/table.toml");
 
 pub struct Scratch {
     /// Whether the inbox goes in its database too.

@@ -66,6 +66,8 @@ use crate::supervisor::Supervisor;
 /// Events that one read or one bulk write covers. A long read makes the file grow, and a long
 /// write holds up intake.
 const PAGE: usize = 2_000;
+/// A batch this large means a steady stream, for which waiting a moment makes larger transactions.
+pub const STREAM_BATCH: usize = 24;
 const LOOK_AT_LEASES_EVERY: Duration = Duration::from_millis(5);
 
 #[derive(Clone)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::target::Target;
 use crate::config::Handler;
 use crate::event::{Meter, Moment, Rate};
-use crate::inbox::Ask;
+use crate::inbox::{Ask, STREAM_BATCH};
 use crate::runner::Trouble;
 
 const MOST_EVENTS: usize = 1_024;
@@ -17,9 +17,8 @@ const MOST_EVENTS_CONTENDED: usize = 96;
 /// One lane makes the largest batches, and so the cheapest. Another opens only for a backlog, or
 /// once all have been busy this long.
 const PATIENCE: Duration = Duration::from_millis(50);
-/// A batch this large means a steady stream. The next then starts no sooner than `STRIDE` after it,
-/// since a transaction's fixed cost is that of dozens of events. A trickle never waits.
-const STREAM: usize = 24;
+/// In a stream, a batch starts no sooner than this after the last, since a transaction's fixed cost is
+/// that of dozens of events. A trickle never waits.
 const STRIDE: Duration = Duration::from_millis(20);
 /// A batch quicker than this can grow.
 const QUICK: Duration = Duration::from_millis(100);
@@ -167,7 +166,7 @@ impl Line {
     ) {
         let began = self.lanes[lane].take().map_or(now, |lane| lane.since);
         let quick = now.since(began) < QUICK;
-        if jobs >= STREAM && finished == jobs {
+        if jobs >= STREAM_BATCH && finished == jobs {
             self.resting_until = began + STRIDE;
         }
         match trouble {

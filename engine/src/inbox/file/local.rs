@@ -7,9 +7,10 @@ use std::sync::Arc;
 use actix::Arbiter;
 use tokio::sync::oneshot;
 
-use super::actor::{Accept, Change, InboxLog, InboxStore, Pace, Write};
 use super::intake::Parcel;
 use super::leases::Leases;
+use super::log_actor::{Accept, InboxLog};
+use super::store_actor::{Change, InboxStore, Pace, Write};
 use super::{Check, Copying, Reader, Store, Writer, tables};
 use crate::data_dir::DataDir;
 use crate::event::{Content, Event, Name, Request, Seq, Version};
@@ -19,11 +20,9 @@ use crate::inbox::rules::{self, Records, Touches};
 use crate::inbox::search::{Search, Tally};
 use crate::inbox::{
     Admitted, Arrival, Ask, Bundle, Claim, Deploy, Excerpt, Filter, HandlerRecord, InboxError,
-    Lease, Replay, Result, Settled, Signals, Stretch, Summary, choice,
+    Lease, Replay, Result, STREAM_BATCH, Settled, Signals, Stretch, Summary, choice,
 };
 use crate::supervisor::{Supervised, Supervisor};
-
-const LARGE_BATCH: usize = 24;
 
 #[derive(Clone)]
 pub struct Local {
@@ -94,7 +93,7 @@ impl Local {
     ) -> impl Future<Output = Result<()>> + use<> {
         // Its ordering keys wait meanwhile, which only a large batch makes up for.
         let pace =
-            if settled.deliveries.len() < LARGE_BATCH { Pace::AtOnce } else { Pace::Leisurely };
+            if settled.deliveries.len() < STREAM_BATCH { Pace::AtOnce } else { Pace::Leisurely };
         let written = self
             .queue_at(pace, move |writer| rules::settle(writer, &lease, settled).map(|()| lease));
         // The lease ends only now, or another claim could find the deliveries still pending.

@@ -1,6 +1,5 @@
 //! The inbox's redb file: opening it, and its transactions.
 
-mod actor;
 mod claim;
 mod copy;
 #[cfg(test)]
@@ -14,11 +13,13 @@ mod keys;
 mod leases;
 mod local;
 mod log;
+mod log_actor;
 mod migrate;
 mod read;
 mod records;
 mod rows;
 mod search;
+mod store_actor;
 mod tables;
 #[cfg(test)]
 mod tests;

@@ -72,10 +72,16 @@ impl Transaction {
         std::mem::take(&mut self.merge)
     }
 
-    /// Looks up the tables of the last `count` rows, and says whether any may run a function for them.
+    /// Whether the table of any of the last `count` rows may run a function for it.
     pub(super) async fn queues_for_watched_table(&mut self, count: usize) -> Result<bool, Fault> {
-        let mut watched = false;
-        for at in self.queued.len().saturating_sub(count)..self.queued.len() {
+        let from = self.queued.len().saturating_sub(count);
+        self.look_up_tables(from).await?;
+        Ok(self.queued[from..].iter().any(|row| self.tables[&row.shape.table].watched))
+    }
+
+    /// Those of the queued rows from this one on.
+    async fn look_up_tables(&mut self, from: usize) -> Result<(), Fault> {
+        for at in from..self.queued.len() {
             if !self.tables.contains_key(&self.queued[at].shape.table) {
                 self.ensure_open().await?;
                 self.dirty = true;
@@ -83,16 +89,15 @@ impl Transaction {
                 let table = self.connection.look_up(&name).await?;
                 self.tables.insert(name, table);
             }
-            watched |= self.tables[&self.queued[at].shape.table].watched;
         }
-        Ok(watched)
+        Ok(())
     }
 
-    /// Sends the queued rows.
+    /// Sends the queued rows. After a failure, none is queued any more.
     pub async fn flush(&mut self) -> Result<(), Fault> {
-        let watched = self.queues_for_watched_table(self.queued.len()).await;
+        let looked_up = self.look_up_tables(0).await;
         let rows = std::mem::take(&mut self.queued);
-        watched?;
+        looked_up?;
         self.dirty |= !rows.is_empty();
         for group in merge::plan(&rows, &self.tables, self.merge) {
             let shape = &group[0].shape;

@@ -1,17 +1,15 @@
-//! `InboxLog` and `InboxStore`: the log's one writer, and the tables'. Each syncs whatever has queued
-//! up, so a lone request is fast and a crowd shares a sync. Only the tables ever wait for more.
+//! `InboxStore`: the tables' one writer. Each commit takes all that has queued up, and under a steady
+//! stream it waits a little for more.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix::{Actor, AsyncContext, Context, Handler, Message};
-use tokio::sync::oneshot;
 
-use super::intake::{Logged, Parcel, Then};
+use super::intake::Then;
 use super::{Store, Writer};
 use crate::faults;
 use crate::inbox::{InboxError, Result};
-use crate::supervisor::Supervised;
 
 const REOPEN_EVERY: Duration = Duration::from_millis(250);
 /// This many events in one commit mean a steady stream. The next commit then waits for `STRIDE`,
@@ -21,92 +19,11 @@ const STRIDE: Duration = Duration::from_millis(20);
 /// Each handler in a commit costs it a page of its own queue, so many handlers stretch the stride.
 const STRIDE_FOR_A_HANDLER: Duration = Duration::from_micros(500);
 const LONGEST_STRIDE: Duration = Duration::from_millis(100);
-/// A larger parcel is worth a commit of its own, and would hold up the small ones in the log.
-const LARGEST_LOGGED: usize = 512 << 10;
 
 /// Goes to the back of the mailbox, so that everything already waiting shares the sync.
 #[derive(Message)]
 #[rtype(result = "()")]
-struct Sync;
-
-/// It is answered once the parcel is durable.
-#[derive(Message)]
-#[rtype(result = "()")]
-pub(super) struct Accept(pub Parcel, pub oneshot::Sender<()>);
-
-pub(super) struct InboxLog {
-    store: Arc<Store>,
-    tables: Supervised<InboxStore>,
-    queued: Vec<(Parcel, oneshot::Sender<()>)>,
-}
-
-impl InboxLog {
-    pub fn new(store: Arc<Store>, tables: Supervised<InboxStore>) -> Self {
-        Self { store, tables, queued: Vec::new() }
-    }
-
-    fn pass_on(&self, parcel: Parcel, reply: oneshot::Sender<()>) {
-        let change: Change = Box::new(|writer| {
-            let admitted = parcel.accept(writer)?;
-            Ok(Box::new(|| {
-                admitted();
-                let _ = reply.send(());
-            }))
-        });
-        self.tables.tell(Write(change, Pace::AtOnce));
-    }
-}
-
-impl Actor for InboxLog {
-    type Context = Context<Self>;
-
-    fn started(&mut self, _: &mut Context<Self>) {
-        self.tables.tell(CatchUp);
-    }
-}
-
-impl Handler<Accept> for InboxLog {
-    type Result = ();
-
-    fn handle(&mut self, Accept(parcel, reply): Accept, context: &mut Context<Self>) {
-        if parcel.bytes() > LARGEST_LOGGED {
-            return self.pass_on(parcel, reply);
-        }
-        if self.queued.is_empty() {
-            context.address().do_send(Sync);
-        }
-        self.queued.push((parcel, reply));
-    }
-}
-
-impl Handler<Sync> for InboxLog {
-    type Result = ();
-
-    fn handle(&mut self, _: Sync, _: &mut Context<Self>) {
-        faults::point("InboxLog");
-        let (parcels, replies): (_, Vec<_>) = self.queued.drain(..).unzip();
-        match self.store.log(parcels) {
-            Ok(Logged::Yes { first }) => {
-                for reply in replies {
-                    let _ = reply.send(());
-                }
-                if first {
-                    self.tables.tell(CatchUp);
-                }
-            }
-            Ok(Logged::No(parcels)) => {
-                for (parcel, reply) in parcels.into_iter().zip(replies) {
-                    self.pass_on(parcel, reply);
-                }
-            }
-            Err(InboxError::Closed) => {}
-            Err(error) => {
-                report(&error);
-                self.tables.tell(CatchUp);
-            }
-        }
-    }
-}
+pub(super) struct Sync;
 
 /// Makes a change, and returns what to do once it is durable.
 #[derive(Message)]
@@ -125,7 +42,7 @@ pub(super) type Change = Box<dyn FnOnce(&mut Writer) -> Result<Then> + Send>;
 /// The log has more for the tables, or has failed.
 #[derive(Message)]
 #[rtype(result = "()")]
-struct CatchUp;
+pub(super) struct CatchUp;
 
 pub(super) struct InboxStore {
     store: Arc<Store>,
@@ -150,22 +67,20 @@ impl InboxStore {
 
     fn commit(&mut self, context: &mut Context<Self>) {
         let changes = std::mem::take(&mut self.queued);
-        if self.store.is_open() {
-            let (began, is_stream) = (Instant::now(), self.store.events_waiting() >= STREAM);
-            let committed = self.store.write(|writer| {
-                if is_stream {
-                    let handlers = writer.handlers_touched().try_into().unwrap_or(u32::MAX);
-                    let stride = (STRIDE_FOR_A_HANDLER * handlers).clamp(STRIDE, LONGEST_STRIDE);
-                    self.resting_until = began + stride;
-                }
-                let replies: Result<Vec<_>> = changes.into_iter().map(|it| it(writer)).collect();
-                faults::point("InboxStore");
-                replies
-            });
-            match committed {
-                Ok(replies) => return replies.into_iter().for_each(|reply| reply()),
-                Err(error) => report(&error),
+        let (began, is_stream) = (Instant::now(), self.store.events_waiting() >= STREAM);
+        let committed = self.store.write(|writer| {
+            if is_stream {
+                let handlers = writer.handlers_touched().try_into().unwrap_or(u32::MAX);
+                let stride = (STRIDE_FOR_A_HANDLER * handlers).clamp(STRIDE, LONGEST_STRIDE);
+                self.resting_until = began + stride;
             }
+            let replies: Result<Vec<_>> = changes.into_iter().map(|it| it(writer)).collect();
+            faults::point("InboxStore");
+            replies
+        });
+        match committed {
+            Ok(replies) => return replies.into_iter().for_each(|reply| reply()),
+            Err(error) => report(&error),
         }
         self.look_again(Instant::now() + REOPEN_EVERY, context);
     }
@@ -252,6 +167,9 @@ impl Handler<CatchUp> for InboxStore {
     }
 }
 
-fn report(error: &InboxError) {
-    tracing::error!(%error, "a commit failed; senders get 503 until the inbox reopens");
+/// A store that was already closed has been reported.
+pub(super) fn report(error: &InboxError) {
+    if !matches!(error, InboxError::Closed) {
+        tracing::error!(%error, "a commit failed; senders get 503 until the inbox reopens");
+    }
 }
