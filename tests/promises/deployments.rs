@@ -4,6 +4,8 @@ use std::fs;
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::net::UnixDatagram;
+use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 
@@ -140,4 +142,20 @@ fn with_an_inherited_socket_restarts_refuse_no_sender_that_never_retries() {
     });
     engine.until_idle();
     assert_eq!(db.effects(), sent);
+}
+
+#[test]
+fn a_service_manager_hears_that_it_is_ready_once_commands_work() {
+    let mut project = Project::new("postgres://127.0.0.1:1/none", "");
+    let path = project.path("notify");
+    let manager = UnixDatagram::bind(&path).unwrap();
+    manager.set_read_timeout(Some(PATIENCE)).unwrap();
+    project.env.push(("NOTIFY_SOCKET".into(), path.display().to_string()));
+    let mut engine = project.command(&["serve"]).stderr(Stdio::null()).spawn().unwrap();
+
+    let mut message = [0; 64];
+    let (heard, status) = (manager.recv(&mut message), project.try_cli(&["status"]));
+    engine.kill().and_then(|()| engine.wait()).unwrap();
+    assert_eq!(message[..heard.unwrap()].trim_ascii(), b"READY=1");
+    assert_eq!(status.code, Some(0), "{}", status.stderr);
 }

@@ -17,6 +17,8 @@ pub struct Client {
     http: reqwest::Client,
     token: String,
     pub addresses: Addresses,
+    /// As it is bound, which may be to every interface.
+    pub listening_on: SocketAddr,
 }
 
 impl Client {
@@ -24,7 +26,8 @@ impl Client {
         let token = read(&data_dir.admin_token())?.trim().to_owned();
         // No connection is kept: while a command waits at a prompt, nothing would see the engine close it.
         let http = crate::http_client::local().pool_max_idle_per_host(0).build()?;
-        Ok(Self { http, token, addresses: Addresses::of(data_dir)? })
+        let bound = Addresses::bound(data_dir)?;
+        Ok(Self { http, token, addresses: bound.reachable(), listening_on: bound.intake })
     }
 
     pub async fn get<T: DeserializeOwned>(
@@ -86,8 +89,15 @@ impl Client {
 impl Addresses {
     /// Where to reach the engine that is using a data folder.
     pub fn of(data_dir: &DataDir) -> anyhow::Result<Self> {
-        let Self { intake, admin } = serde_json::from_str(&read(&data_dir.addresses())?)?;
-        Ok(Self { intake: reachable(intake), admin: reachable(admin) })
+        Self::bound(data_dir).map(Self::reachable)
+    }
+
+    fn bound(data_dir: &DataDir) -> anyhow::Result<Self> {
+        Ok(serde_json::from_str(&read(&data_dir.addresses())?)?)
+    }
+
+    fn reachable(self) -> Self {
+        Self { intake: reachable(self.intake), admin: reachable(self.admin) }
     }
 }
 

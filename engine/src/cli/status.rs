@@ -26,7 +26,7 @@ pub async fn run(client: &Client, output: Output) -> anyhow::Result<()> {
             "none on this node".to_owned()
         }
         Some(problem) => format!("answering 503: {problem}"),
-        None => format!("accepting on {}", client.addresses.intake),
+        None => format!("accepting on {}", client.listening_on),
     };
     let free = status.disk_free_bytes.zip(status.disk_reserve_bytes).map(|(free, reserve)| {
         format!("{} free, and intake stops at {}; ", ByteSize(free), ByteSize(reserve))

@@ -6,6 +6,7 @@ mod socket;
 use std::time::Duration;
 
 use anyhow::anyhow;
+use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
 use engine::Engine;
@@ -25,6 +26,9 @@ pub async fn run(file: ConfigFile) -> anyhow::Result<()> {
     let data_dir = file.fixed().data_dir;
     data_dir.keep_spare_room();
     let mut engine = Engine::start(file)?;
+    if let Err(error) = sd_notify::notify(&[NotifyState::Ready]) {
+        tracing::warn!(%error, "cannot tell the service manager that hookmoor is ready");
+    }
 
     let admin = &engine.admin;
     let modules = async {

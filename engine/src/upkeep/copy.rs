@@ -34,7 +34,7 @@ impl Upkeep {
         let file_bytes_before = self.inbox.summary().await?.file_bytes;
         self.rewrite(&turn, watcher).await?;
         let after = self.inbox.summary().await?;
-        tracing::info!(file_bytes_before, after.file_bytes, "compacted the inbox");
+        tracing::info!(file_bytes_before, file_bytes = after.file_bytes, "compacted the inbox");
         Ok(Compacted {
             file_bytes_before,
             file_bytes: after.file_bytes,

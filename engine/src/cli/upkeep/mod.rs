@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use bytesize::ByteSize;
 use reqwest::{Method, RequestBuilder};
+use rustix::fs::{Access, access};
 use serde::de::DeserializeOwned;
 
 use crate::admin::Client;
@@ -28,13 +29,13 @@ pub enum Command {
     #[command(after_help = "Example: hookmoor erase --containing ada@example.com --dry-run")]
     Erase(Target),
     /// Copy the inbox to a file, while the engine runs
-    #[command(after_help = "Example: hookmoor backup /var/backups/inbox.redb")]
+    #[command(after_help = "Example: hookmoor backup /var/backups/hookmoor/inbox.redb")]
     Backup {
         /// Where to put it, outside the data folder
         file: PathBuf,
     },
     /// Check a backup and make it the inbox of an empty data folder, while the engine is stopped
-    #[command(after_help = "Example: hookmoor restore /var/backups/inbox.redb")]
+    #[command(after_help = "Example: hookmoor restore /var/backups/hookmoor/inbox.redb")]
     Restore {
         /// What `backup` wrote
         file: PathBuf,
@@ -43,7 +44,7 @@ pub enum Command {
     #[command(after_help = "Example: hookmoor compact")]
     Compact,
     /// Check the integrity of the running inbox, or of a backup
-    #[command(after_help = "Example: hookmoor verify /var/backups/inbox.redb")]
+    #[command(after_help = "Example: hookmoor verify /var/backups/hookmoor/inbox.redb")]
     Verify {
         /// A backup, or the inbox of a stopped engine [default: the running inbox]
         file: Option<PathBuf>,
@@ -157,6 +158,11 @@ fn prepare(file: &Path, data_dir: &DataDir, output: Output) -> anyhow::Result<()
     );
     let folder = folder_of(file).canonicalize();
     let folder = folder.with_context(|| format!("cannot write {name}; make its folder first"))?;
+    ensure!(
+        access(&folder, Access::WRITE_OK).is_ok(),
+        "this user may not write in {}; name a file in another folder",
+        folder.display()
+    );
     ensure!(
         !data_dir.0.canonicalize().is_ok_and(|data| folder.starts_with(data)),
         "{name} is in the data folder, where it would outlive an erasure; put it elsewhere"
