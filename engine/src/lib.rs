@@ -30,6 +30,7 @@ mod faults;
 mod http_client;
 mod inbox;
 mod ingress;
+mod list;
 #[cfg(test)]
 mod manual;
 mod nodes;

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::error::Document;
 use super::secret::Secret;
-use super::values::List;
+use crate::list::List;
 use crate::runner::Credential;
 
 /// What the engine adds to the handler's calls to the named host, which it may then call. The

@@ -18,10 +18,11 @@ use super::monitoring::{AlertsTable, TracesTable};
 use super::node::{InboxTable, Node};
 use super::secret::Secret;
 use super::source::SourceTable;
-use super::values::{Address, Label, List, Network, Size, Span};
+use super::values::{Address, Label, Network, Size, Span};
 use super::{Config, ConfigError, Fixed, Handler, Source, Tls};
 use crate::data_dir::DataDir;
 use crate::event::Name;
+use crate::list::List;
 use crate::providers::{self, Provider};
 use crate::runner::Database;
 use crate::text::suggest;
@@ -61,9 +62,8 @@ pub(super) struct Root {
     #[serde(default)]
     #[schema(value_type = BTreeMap<String, DatabaseTable>)]
     databases: Tables<DatabaseTable>,
-    /// Providers of your own, by name. The manual's page on providers has their keys.
     #[serde(default)]
-    #[schema(value_type = Object)]
+    #[schema(value_type = BTreeMap<String, Provider>)]
     providers: Tables<Provider>,
     #[serde(default)]
     #[schema(value_type = BTreeMap<String, SourceTable>)]

@@ -15,9 +15,10 @@ use super::ConfigError;
 use super::credentials::CredentialTable;
 use super::error::Document;
 use super::filter::{Conditions, Filter};
-use super::values::{Label, List, Size, Span};
+use super::values::{Label, Size, Span};
 use crate::builtin;
 use crate::event::{Name, Rate};
+use crate::list::List;
 use crate::runner::{Database, Network, Origin};
 use crate::text::suggest;
 

@@ -19,9 +19,10 @@ use super::schema::Schemas;
 use super::secret::Secret;
 use super::sweep::{Sweep, SweepTable};
 use super::traffic::Traffic;
-use super::values::{Label, List, Network, Size, Span};
+use super::values::{Label, Network, Size, Span};
 use super::{ConfigError, Handler};
 use crate::event::{Moment, Name};
+use crate::list::List;
 use crate::providers::{Endpoint, GzipSigned, Key, Options, Provider, Template, Tolerance};
 
 const MAX_BODY: usize = 25 << 20;
@@ -84,16 +85,12 @@ pub(super) struct SourceTable {
     topic_arns: List<String>,
     /// For `standard_webhooks`: the endpoint's id, which `v2a` signatures cover.
     endpoint_id: Option<String>,
-    /// Templates for an event's id, such as `"{/id}"`, in place of the provider's. The first that
-    /// has a value is used.
-    #[schema(value_type = Option<Vec<String>>)]
+    /// An event's id, in place of the provider's.
     id: Option<Template>,
-    /// As `id`, for an event's type.
+    /// An event's type, in place of the provider's.
     #[serde(rename = "type")]
-    #[schema(value_type = Option<Vec<String>>)]
     kind: Option<Template>,
-    /// As `id`, for an event's ordering key.
-    #[schema(value_type = Option<Vec<String>>)]
+    /// An event's ordering key, in place of the provider's.
     order_by: Option<Template>,
     /// Which bytes of a gzipped body are signed: `"compressed"`, `"decompressed"` or `"either"`.
     #[serde(default)]

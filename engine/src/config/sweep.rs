@@ -12,9 +12,10 @@ use wildmatch::WildMatch;
 
 use super::error::Document;
 use super::secret::Secret;
-use super::values::{List, Span, WebUrl};
+use super::values::{Span, WebUrl};
 use super::{ConfigError, ConfigFile};
 use crate::http_client;
+use crate::list::List;
 
 const EVERY: Duration = Duration::from_hours(1);
 

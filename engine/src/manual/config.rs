@@ -41,11 +41,8 @@ fn referred_name(node: &Value) -> Option<&str> {
 struct Schema(Value);
 
 impl Schema {
-    /// Writes a table's section, and then those of the tables in it.
+    /// Writes a table's keys, and then the sections of the tables in it.
     fn write_table(&self, page: &mut String, path: &str, node: &Value) {
-        if !path.is_empty() {
-            write!(page, "\n## `[{path}]`\n\n{}\n", description(node)).unwrap();
-        }
         let is_required =
             |key: &str| node["required"].as_array().is_some_and(|all| all.contains(&key.into()));
         let mut keys: Vec<_> = node["properties"].as_object().unwrap().iter().collect();
@@ -54,14 +51,19 @@ impl Schema {
         for (key, value) in keys {
             let inner_path = format!("{path}.{key}").trim_start_matches('.').to_owned();
             if let Some(table) = self.table_at(value) {
-                inner.push((inner_path, table));
+                inner.push((format!("[{inner_path}]"), description(table), table));
             } else if let Some(table) = self.table_at(&value["additionalProperties"]) {
-                inner.push((inner_path + ".NAME", table));
+                inner.push((format!("[{inner_path}.NAME]"), description(table), table));
+            } else if let Some(table) = self.table_at(&value["anyOf"][1]) {
+                // Two lists may have one kind of table.
+                let about = if description(value).is_empty() { table } else { value };
+                inner.push((format!("[[{inner_path}]]"), description(about), table));
             } else {
                 assert!(!description(value).is_empty(), "give `{inner_path}` a doc comment");
                 let default = match value.get("default") {
                     Some(default) => format!("`{default}`"),
                     None if is_required(key) => "required".to_owned(),
+                    None if value["type"] == "boolean" => "`false`".to_owned(),
                     None => String::new(),
                 };
                 rows.push([
@@ -73,8 +75,16 @@ impl Schema {
             }
         }
         *page += &table(["Key", "Value", "Default", "Meaning"], rows);
-        for (path, table) in inner {
-            self.write_table(page, &path, table);
+        let mut written = Vec::new();
+        for (heading, about, table) in inner {
+            write!(page, "\n## `{heading}`\n\n{about}").unwrap();
+            if let Some((_, earlier)) = written.iter().find(|(it, _)| *it == table) {
+                writeln!(page, " Its keys are those of `{earlier}`.").unwrap();
+            } else {
+                page.push('\n');
+                self.write_table(page, heading.trim_matches(['[', ']']), table);
+                written.push((table, heading));
+            }
         }
     }
 

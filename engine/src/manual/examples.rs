@@ -94,6 +94,7 @@ fn the_json_schema_refuses_what_the_engine_would() {
         "lisen = '127.0.0.1:1'",
         "node.role = 'send'",
         "sources.shop.secrets = 'text'",
+        "providers.acme.auth = [{ scheme = 'md5' }]",
         "sources.shop = { provider = 'stripe', secrets = [{ evn = 'A' }] }",
         "handlers.a = { source = 's', events = '*', module = 'm', retry.attempts = '3' }",
     ] {

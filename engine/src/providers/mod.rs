@@ -18,6 +18,7 @@ mod presets;
 mod proof;
 mod provider;
 mod reply;
+mod resolve;
 mod scope;
 mod sign;
 mod signed;

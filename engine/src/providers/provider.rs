@@ -3,78 +3,106 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use utoipa::ToSchema;
 
+use super::Tolerance;
 use super::keys::{Encoding, Hash, KeyForm};
-use super::template::{Field, Piece, Template};
+use super::template::{Field, Template};
 use super::time::Unit;
-use super::{SetupError, Tolerance, preset};
+use crate::list::list;
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields, default)]
+/// A provider of your own, in the form that the presets have.
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Provider {
-    /// A preset whose ways to authenticate and handshakes this provider shares, and its `id`.
+    /// A preset whose `auth`, handshakes and `id` to use, such as `"standard_webhooks"`.
     pub(super) signed_like: Option<String>,
-    /// Ways to authenticate. One is enough.
+    #[serde(default, deserialize_with = "list")]
     pub(super) auth: Vec<Auth>,
+    /// An event's id. By default it is a hash of its type and content.
     pub(super) id: Option<Template>,
+    /// The dedup key, if it is not the id.
     pub(super) dedup: Option<Template>,
+    /// A second dedup key.
     pub(super) alias: Option<Template>,
+    /// An event's type.
     #[serde(rename = "type")]
     pub(super) kind: Option<Template>,
+    /// An event's ordering key.
     pub(super) order_by: Option<Template>,
+    /// When an event happened, in RFC 3339 or as Unix time in any unit.
     pub(super) occurred_at: Option<Template>,
     /// The form field that holds the event as JSON.
     pub(super) form_json: Option<String>,
     pub(super) batch: Option<Batch>,
+    /// Requests to answer and not to store. The first that applies is used.
+    #[serde(default, deserialize_with = "list")]
     pub(super) handshake: Vec<Reply>,
-    /// Answers to stored events. The first that applies is used, else an empty 200.
+    /// Answers to stored events. The first that applies is used, or else an empty 200.
+    #[serde(default, deserialize_with = "list")]
     pub(super) answer: Vec<Reply>,
-    /// The status for a request with no signature at all, if not 400.
+    /// The status for a request with no signature at all: 400, or 401 if the provider demands it.
+    #[schema(default = 400)]
     pub(super) unsigned_status: Option<u16>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+/// A way to prove the sender. One is enough.
+#[derive(Clone, Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Auth {
+    /// `hmac-sha1`, `hmac-sha256`, `hmac-sha512`, `ed25519`, `ecdsa-p256` (DER signatures), `token` or `basic`.
     pub scheme: Scheme,
-    /// Where the signature or token is.
+    /// Where the signature or token is. `basic` needs none.
     pub signature: Option<Template>,
     /// What divides the signature header into entries.
     pub separator: Option<char>,
-    /// What comes before a signature. A final `*:` stands for a key's name and a colon.
+    /// What comes before a signature. `"v1=*:"` skips a key's name and a colon.
     #[serde(default)]
     pub prefix: String,
+    /// Of a signature: `hex`, `base64` or `base64url`.
     #[serde(default)]
+    #[schema(default = "hex")]
     pub encoding: Encoding,
-    /// The signed text, if not the body alone.
+    /// The signed text.
+    #[schema(default = "{body}")]
     pub signed: Option<Template>,
-    /// Whether it is the SHA-256 of the signed text that is signed.
+    /// Whether it is the SHA-256 of `signed` that is signed.
     #[serde(default)]
     pub prehash: bool,
-    /// Characters whose escapes the sender decodes in the URL before it signs.
+    /// Characters whose escapes the sender decodes in `{url}` before it signs.
     #[serde(default)]
     pub url_unescape: String,
+    /// `request`, `json` to refuse any other body, or `item` if each event of a batch has its own signature.
     #[serde(default)]
+    #[schema(default = "request")]
     pub covers: Covers,
-    /// Keeps this entry for the secrets that start so, and those secrets for such entries.
+    /// Keeps this entry for the secrets with this prefix, and keeps those from entries without it.
     pub for_secrets: Option<String>,
     /// Prefixes to drop from a secret before decoding it.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "list")]
     pub strip: Vec<String>,
-    /// The ways in which a secret becomes a key. Each that works is tried.
-    #[serde(default)]
+    /// How a secret becomes a key: `text`, `hex`, `base64` or `html`. Each that works is tried.
+    #[serde(default, deserialize_with = "list")]
     pub key: Vec<KeyForm>,
+    /// Where the signed time is.
     pub timestamp: Option<Template>,
+    /// `seconds`, `milliseconds`, `rfc3339` or `any`.
     #[serde(default)]
+    #[schema(default = "seconds")]
     pub timestamp_unit: Unit,
+    /// The default of a source's `tolerance`.
+    #[schema(value_type = Option<String>)]
     pub tolerance: Option<Tolerance>,
+    /// Whether the tolerance limits only the past.
     #[serde(default)]
     pub allow_future: bool,
-    /// For how long the provider resends a request with its first timestamp.
+    /// For how long retries keep the first timestamp, as Linear's do. Use it where the signature
+    /// covers the id, or with `alias = "{body}"`.
+    #[schema(value_type = Option<String>)]
     pub retried_for: Option<Tolerance>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Scheme {
     HmacSha1,
@@ -110,7 +138,7 @@ impl Scheme {
 }
 
 /// What one signature stands for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Covers {
     #[default]
@@ -121,13 +149,14 @@ pub(super) enum Covers {
     Item,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+/// Where the events are, in a request that holds several.
+#[derive(Clone, Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Batch {
-    /// A pointer to the array of events. A body without one is a single event.
+    /// A JSON pointer to the array of events, which by default is the body. A body without one is a single event.
     #[serde(default)]
     pub array: String,
-    /// A pointer to the event within each element.
+    /// A JSON pointer to the event within each element.
     #[serde(default)]
     pub item: String,
     /// Splits Meta's nested envelope instead.
@@ -136,27 +165,40 @@ pub(super) struct Batch {
 }
 
 /// A handshake, or the answer to an event.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields, default)]
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub(super) struct Reply {
-    /// Values that must all match. `""` is absent, `"*"` is present, a final `#` is digits.
+    /// Templates, and the values that they must all have. `""` is missing, `"*"` is any value, and a final `#` is digits.
+    #[serde(default)]
+    #[schema(value_type = BTreeMap<String, String>)]
     pub when: BTreeMap<Template, String>,
-    /// Whether the handshake is answered without a signature.
+    /// Whether a handshake is answered without a signature.
+    #[serde(default)]
     pub unsigned: bool,
-    /// Where the request must show the source's `verify_token`.
+    /// Where a handshake must show the source's `verify_token`.
     pub verify_token: Option<Template>,
     pub mac: Option<ReplyMac>,
+    /// The answer's status, from 200 to 299.
+    #[schema(default = 200)]
     pub status: Option<u16>,
+    /// The type of the answer's body.
     pub content_type: Option<String>,
+    /// The answer's headers, by name.
+    #[serde(default)]
     pub headers: BTreeMap<String, Template>,
+    /// The answer's body.
     pub body: Option<Template>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+/// Gives the answer's templates the field `mac`.
+#[derive(Clone, Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ReplyMac {
+    /// The text to sign with the source's secret.
     pub of: Template,
+    /// `hex`, `base64` or `base64url`.
     #[serde(default)]
+    #[schema(default = "hex")]
     pub encoding: Encoding,
     /// Uses the HMAC of this text as the key.
     pub derive: Option<String>,
@@ -172,37 +214,6 @@ impl Auth {
             }
         }
     }
-
-    fn fault(&self) -> Option<&'static str> {
-        let uses_request = |template: &Template| {
-            let mut patterns = template.patterns.iter();
-            patterns.all(|pieces| pieces.iter().any(|piece| matches!(piece, Piece::Value { .. })))
-        };
-        let circular = |template: &Template| template.uses(&Field::Signed);
-        let timestamp = self.timestamp.as_ref();
-        if !self.signature.as_ref().is_some_and(uses_request) {
-            Some("`auth` needs a `signature` that says where it is, like \"{header:x-signature}\"")
-        } else if !self.signed.as_ref().is_none_or(uses_request) {
-            Some("`signed` takes nothing from the request; write it like \"{timestamp}.{body}\"")
-        } else if timestamp.is_none()
-            && (self.tolerance.or(self.retried_for).is_some() || self.signs(&Field::Timestamp))
-        {
-            Some("`auth` needs a `timestamp` that says where it is, like \"{header:x-timestamp}\"")
-        } else if self
-            .signature
-            .iter()
-            .flat_map(Template::fields)
-            .any(|field| !matches!(field, Field::Header(_) | Field::Query(_) | Field::Pointer(_)))
-        {
-            Some("`signature` can only come from a header, the query or the body")
-        } else if self.signed.iter().chain(timestamp).any(circular)
-            || timestamp.is_some_and(|template| template.uses(&Field::Timestamp))
-        {
-            Some("`signed` and `timestamp` cannot be made from themselves")
-        } else {
-            None
-        }
-    }
 }
 
 impl Reply {
@@ -214,53 +225,6 @@ impl Reply {
 }
 
 impl Provider {
-    /// Follows `signed_like`, fills in defaults, and checks what a parser cannot.
-    pub(super) fn resolved(&self) -> Result<Self, SetupError> {
-        let mut provider = self.clone();
-        if let Some(name) = provider.signed_like.take() {
-            let unknown = || format!("`signed_like` names `{name}`, which is not a preset");
-            let base = preset(&name).ok_or_else(|| SetupError::BadProvider(unknown()))?;
-            let base = base.resolved()?;
-            provider.auth.extend(base.auth);
-            provider.handshake.extend(base.handshake);
-            provider.id = provider.id.or(base.id);
-        }
-        for auth in &mut provider.auth {
-            if auth.scheme == Scheme::Basic && auth.signature.is_none() {
-                auth.signature = Template::parse(&["{header:authorization}"]).ok();
-                auth.prefix = "Basic ".into();
-            }
-        }
-        match provider.fault() {
-            Some(fault) => Err(SetupError::BadProvider(fault.into())),
-            None => Ok(provider),
-        }
-    }
-
-    fn fault(&self) -> Option<&'static str> {
-        let is_oracle = |reply: &Reply| {
-            reply.unsigned && reply.mac.as_ref().is_some_and(|mac| mac.derive.is_none())
-        };
-        let is_success = |reply: &Reply| reply.status.is_none_or(|code| (200..300).contains(&code));
-        let is_pointer = |text: &String| text.is_empty() || text.starts_with('/');
-        let mut batch_pointers = self.batch.iter().flat_map(|batch| [&batch.array, &batch.item]);
-        if self.handshake.iter().any(|reply| reply.when.is_empty()) {
-            Some("a `handshake` without `when` would swallow every event; say when it applies")
-        } else if self.handshake.iter().any(is_oracle) {
-            Some("an unsigned `handshake` with a `mac` would sign any text; give it `derive`")
-        } else if !self.handshake.iter().chain(&self.answer).all(is_success) {
-            Some("a `status` must be from 200 to 299")
-        } else if !matches!(self.unsigned_status, None | Some(400 | 401)) {
-            Some("`unsigned_status` must be 400 or 401")
-        } else if !batch_pointers.all(is_pointer) {
-            Some("`batch` takes JSON pointers, like { array = \"/events\" }")
-        } else if self.batch.is_none() && self.auth.iter().any(|auth| auth.covers == Covers::Item) {
-            Some("`covers = \"item\"` needs a `batch`")
-        } else {
-            self.auth.iter().find_map(Auth::fault)
-        }
-    }
-
     /// Every field that any template reads.
     pub(super) fn fields(&self) -> impl Iterator<Item = &Field> {
         let auth = self.auth.iter();

@@ -6,6 +6,8 @@
 use std::{borrow::Cow, fmt};
 
 use serde::de::{self, Deserialize, Deserializer};
+use utoipa::openapi::{ArrayBuilder, RefOr, Schema};
+use utoipa::{PartialSchema, ToSchema};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Field {
@@ -168,6 +170,20 @@ fn pieces(pattern: &str) -> Result<Vec<Piece>, String> {
 impl fmt::Display for Template {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "`{}`", self.source.join("`, else `"))
+    }
+}
+
+impl PartialSchema for Template {
+    fn schema() -> RefOr<Schema> {
+        let about = "Text with placeholders, such as `\"{header:x-event}.{/action}\"`, or a list of which \
+            the first that has its values is used. The page on providers has the fields.";
+        ArrayBuilder::new().items(String::schema()).description(Some(about)).into()
+    }
+}
+
+impl ToSchema for Template {
+    fn name() -> Cow<'static, str> {
+        "template".into()
     }
 }
 

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::verdict::{Failure, Reason};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Unit {
     #[default]

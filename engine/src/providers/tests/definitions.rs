@@ -21,6 +21,14 @@ fn a_token_may_come_in_a_header_or_the_query_and_is_a_credential() {
 }
 
 #[test]
+fn a_list_of_one_needs_no_brackets() {
+    let auth =
+        "[auth]\nscheme = 'hmac-sha256'\nsignature = '{header:X-Sig}'\nkey = 'hex'\nstrip = '00'";
+    let mac = hmac_sha256(&hex::decode(&SECRET[2..]).unwrap(), "{}");
+    Post::new("{}").header("x-sig", &hex::encode(mac)).accepted(&custom(auth).unwrap());
+}
+
+#[test]
 fn a_mistake_in_the_toml_is_reported_at_its_line() {
     for (line, wanted) in [
         ("sined = '{body}'", "`signed`"),
