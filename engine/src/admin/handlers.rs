@@ -1,12 +1,12 @@
-//! Handlers' versions.
+//! Each handler's life: its versions, and whether it is paused.
 
-use actix_web::web::{Data, Json, Path};
-use actix_web::{get, post};
+use actix_web::web::{Bytes, Data, Json, Path};
+use actix_web::{get, post, put};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::{Admin, Failure, Result};
+use super::{Admin, Failure, Result, api};
 use crate::event::{Moment, Name};
 use crate::inbox::{HandlerRecord, Origin};
 
@@ -40,7 +40,8 @@ pub struct Rollback {
 }
 
 pub(super) fn routes(config: &mut ServiceConfig) {
-    config.service(list_handlers).service(roll_back);
+    config.service(list_handlers).service(deploy).service(roll_back);
+    config.service(pause).service(resume);
 }
 
 /// The config's handlers, each with its versions.
@@ -64,7 +65,47 @@ async fn roll_back(
     handler.map(Json).ok_or_else(|| Failure::not_found("the handler has left the config"))
 }
 
+/// Stops running a handler, and answers once nothing of its is running any more
+#[utoipa::path(responses((status = OK, body = api::Paused)))]
+#[post("/handlers/{name}/pause")]
+async fn pause(admin: Data<Admin>, name: Path<String>) -> Result<Json<api::Paused>> {
+    let handler = admin.set_paused(&name, true).await?;
+    admin.inbox.until_still(&handler).await?;
+    Ok(Json(api::Paused { handler, paused: true }))
+}
+
+/// Runs a paused handler again
+#[utoipa::path(responses((status = OK, body = api::Paused)))]
+#[post("/handlers/{name}/resume")]
+async fn resume(admin: Data<Admin>, name: Path<String>) -> Result<Json<api::Paused>> {
+    Ok(Json(api::Paused { handler: admin.set_paused(&name, false).await?, paused: false }))
+}
+
+/// Swaps a handler's module
+#[utoipa::path(
+    request_body(content_type = "application/wasm", description = "Up to 128 MiB"),
+    responses((status = OK, body = api::Deployed))
+)]
+#[put("/handlers/{name}/module")]
+async fn deploy(
+    admin: Data<Admin>,
+    name: Path<String>,
+    wasm: Bytes,
+) -> Result<Json<api::Deployed>> {
+    let handler = admin.config.load().handler(&name).map_err(Failure::not_found)?.name.clone();
+    let version =
+        admin.deployments.deploy(&handler, wasm[..].into()).await.map_err(Failure::bad_request)?;
+    Ok(Json(api::Deployed { handler, version: version.to_string() }))
+}
+
 impl Admin {
+    async fn set_paused(&self, name: &str, paused: bool) -> Result<Name> {
+        let handler = self.config.load().handler(name).map_err(Failure::not_found)?.name.clone();
+        self.inbox.set_paused(handler.clone(), paused).await?;
+        tracing::info!(handler = name, "{}", if paused { "paused" } else { "resumed" });
+        Ok(handler)
+    }
+
     async fn handlers(&self) -> Result<Vec<Handler>> {
         let mut records = self.inbox.handlers().await?;
         let (config, live) = (self.config.load(), self.deployments.live());

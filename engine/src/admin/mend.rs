@@ -4,7 +4,6 @@ use actix_web::post;
 use actix_web::web::{Data, Json};
 
 use super::api::{self, Access, Mend, Standing};
-use super::repair::one_or_all;
 use super::{Admin, Failure, Result};
 use crate::event::{Meter, Moment};
 use crate::inbox::Remedy;
@@ -61,4 +60,11 @@ impl Admin {
         let matched = selection.deliveries;
         Ok((matched, if order.dry_run { 0 } else { self.dead_letter.mend(selection).await? }))
     }
+}
+
+pub(super) fn one_or_all(id: Option<&str>, all: bool) -> Result<()> {
+    if id.is_some() == all {
+        return Err(Failure::bad_request("give either an `id` or `\"all\": true`"));
+    }
+    Ok(())
 }

@@ -1,8 +1,8 @@
 //! `/metrics`. Gauges are read at each scrape, so they are right across restarts, and leave with
 //! their source or handler.
 
-use actix_web::HttpResponse;
 use actix_web::web::Data;
+use actix_web::{HttpResponse, get};
 use metrics::{counter, gauge};
 use metrics_exporter_prometheus::PrometheusBuilder;
 
@@ -14,7 +14,10 @@ use crate::inbox;
 use crate::scheduler::Reach;
 use crate::telemetry::describe_metrics;
 
-pub async fn render(admin: Data<Admin>) -> HttpResponse {
+/// Prometheus metrics
+#[utoipa::path(responses((status = OK, body = String)))]
+#[get("/metrics")]
+pub async fn scrape(admin: Data<Admin>) -> HttpResponse {
     let (vitals, config) = (admin.vitals().await, admin.config.load());
     let recorder = PrometheusBuilder::new().build_recorder();
     metrics::with_local_recorder(&recorder, || {

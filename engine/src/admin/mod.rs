@@ -8,12 +8,14 @@ mod cluster;
 mod dashboard;
 mod failure;
 pub mod handlers;
+mod health;
 mod lines;
 mod look;
 mod mend;
 mod metrics;
 mod openapi;
-mod repair;
+mod release;
+mod reload;
 pub mod replays;
 pub mod sweep;
 pub mod trial;
@@ -30,7 +32,7 @@ use actix_web::dev::{Server, ServiceRequest, ServiceResponse};
 use actix_web::error::ErrorInternalServerError;
 use actix_web::middleware::{Next, from_fn};
 use actix_web::web::{Data, PayloadConfig};
-use actix_web::{App, HttpResponse, HttpServer, get};
+use actix_web::{App, HttpServer};
 use utoipa_actix_web::AppExt;
 
 pub use access::token;
@@ -77,8 +79,11 @@ pub fn serve(admin: Arc<Admin>, listener: TcpListener) -> io::Result<Server> {
             .wrap(from_fn(access::guard))
             .service(access::pass)
             .service(openapi::describe)
+            .service(mend::retry)
+            .service(mend::dismiss)
+            .service(release::release)
+            .service(reload::reload)
             .configure(look::routes)
-            .configure(repair::routes)
             .configure(handlers::routes)
             .configure(replays::routes)
             .configure(trial::routes)
@@ -87,9 +92,9 @@ pub fn serve(admin: Arc<Admin>, listener: TcpListener) -> io::Result<Server> {
         let (app, document) = App::new()
             .into_utoipa_app()
             .openapi(openapi::frame())
-            .service(healthz)
-            .service(readyz)
-            .service(scrape)
+            .service(health::healthz)
+            .service(health::readyz)
+            .service(metrics::scrape)
             .service(dashboard::page)
             .service(dashboard::asset)
             .service(api)
@@ -112,43 +117,4 @@ async fn run_to_the_end(
         return next.call(request).await;
     }
     actix::spawn(next.call(request)).await.map_err(ErrorInternalServerError)?
-}
-
-/// Whether the process is up
-#[utoipa::path(responses((status = OK, body = String)))]
-#[get("/healthz")]
-async fn healthz() -> &'static str {
-    "ok\n"
-}
-
-/// Prometheus metrics
-#[utoipa::path(responses((status = OK, body = String)))]
-#[get("/metrics")]
-async fn scrape(admin: Data<Admin>) -> HttpResponse {
-    metrics::render(admin).await
-}
-
-/// Whether intake is accepting
-///
-/// It is about intake alone: a load balancer should keep sending while Postgres is away.
-#[utoipa::path(responses((status = OK, body = String), (status = SERVICE_UNAVAILABLE, body = String)))]
-#[get("/readyz")]
-async fn readyz(admin: Data<Admin>) -> HttpResponse {
-    match admin.intake_problem() {
-        None => HttpResponse::Ok().body("ready\n"),
-        Some(problem) => HttpResponse::ServiceUnavailable().body(format!("{problem}\n")),
-    }
-}
-
-impl Admin {
-    fn intake_problem(&self) -> Option<String> {
-        let config = self.config.load();
-        if !config.fixed.node.role.receives() {
-            return Some("this node only processes".to_owned());
-        }
-        if config.space().is_ok_and(|space| !space.fits(0)) {
-            return Some("the disk is down to its reserve; free some space".to_owned());
-        }
-        self.inbox.problem()
-    }
 }

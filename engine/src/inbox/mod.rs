@@ -20,6 +20,7 @@ mod choice;
 mod cluster;
 mod encoding;
 mod file;
+mod integrity;
 mod keys;
 mod lease;
 #[cfg(test)]
@@ -45,6 +46,7 @@ use serde::de::DeserializeOwned;
 
 pub use cluster::Member;
 use file::Local;
+pub use integrity::{Check, Findings};
 use lease::Held;
 pub use lease::Lease;
 use postgres::Shared;

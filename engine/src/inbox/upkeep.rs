@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use super::file::{Check, Copying, Draft, Findings, Step, room_for_copy};
+pub use super::file::{Copying, Draft, Step, room_for_copy};
 use super::postgres::Token;
 use super::rules::{self, Depth, Touches};
-use super::{Backend, Inbox, InboxError, Result};
+use super::{Backend, Check, Inbox, InboxError, Result};
 use crate::event::{Content, Event, Moment, PackedRequest, Request, Seq};
 
 /// Of packed requests in one excerpt.

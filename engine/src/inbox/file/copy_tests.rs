@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::rows::Reach;
 use super::tables::ALL;
-use super::{Check, Copying, Reader, Store};
+use super::{Copying, Reader, Store};
 use crate::event::{Event, Moment, Request, Seq, State};
 use crate::inbox::rules::{self, Records};
-use crate::inbox::{Arrival, Lifetimes};
+use crate::inbox::{Arrival, Check, Lifetimes};
 use crate::providers::JsonAt;
 
 /// All that has ended is due.

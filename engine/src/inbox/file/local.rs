@@ -11,7 +11,7 @@ use super::intake::Parcel;
 use super::leases::Leases;
 use super::log_actor::{Accept, InboxLog};
 use super::store_actor::{Change, InboxStore, Pace, Write};
-use super::{Check, Copying, Reader, Store, Writer, tables};
+use super::{Copying, Reader, Store, Writer, tables};
 use crate::data_dir::DataDir;
 use crate::event::{Content, Event, Name, Request, Seq, Version};
 use crate::inbox::lease::Held;
@@ -19,8 +19,8 @@ use crate::inbox::queues::Place;
 use crate::inbox::rules::{self, Records, Touches};
 use crate::inbox::search::{Search, Tally};
 use crate::inbox::{
-    Admitted, Arrival, Ask, Bundle, Claim, Deploy, Excerpt, Filter, HandlerRecord, InboxError,
-    Lease, Replay, Result, STREAM_BATCH, Settled, Signals, Stretch, Summary, choice,
+    Admitted, Arrival, Ask, Bundle, Check, Claim, Deploy, Excerpt, Filter, HandlerRecord,
+    InboxError, Lease, Replay, Result, STREAM_BATCH, Settled, Signals, Stretch, Summary, choice,
 };
 use crate::supervisor::{Supervised, Supervisor};
 

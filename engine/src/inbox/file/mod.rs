@@ -45,8 +45,6 @@ pub use leases::Leases;
 pub use local::Local;
 use read::Reader;
 use tables::FORMAT;
-pub(super) use verify::Stage;
-pub use verify::{Check, Findings};
 use write::Writer;
 
 use super::{InboxError, Result, Signals};

@@ -6,82 +6,20 @@ use std::ops::Bound;
 use std::path::Path;
 
 use redb::{ReadOnlyTable, ReadableDatabase, ReadableTable, ReadableTableMetadata};
-use serde::{Deserialize, Serialize};
 
 use super::tables::{self, FORMAT};
 use super::{CACHE_BYTES, Reader};
-use crate::event::{Content, Event, Request, Seq, Version};
+use crate::event::{Request, Seq, Version};
 use crate::inbox::encoding::decode_event;
+use crate::inbox::integrity::{Check, Findings, Stage};
 use crate::inbox::keys::{Key, keys_of};
 use crate::inbox::queues::{Place, Queue, places_of};
 use crate::inbox::{InboxError, PAGE, Result};
 
-const MOST_LISTED: usize = 100;
 /// Of bodies in one read.
 const PAGE_BYTES: usize = 8 << 20;
 
-#[derive(Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
-pub struct Findings {
-    /// How many events were checked.
-    pub events: u64,
-    pub problems: u64,
-    /// The first hundred problems.
-    pub listed: Vec<String>,
-}
-
-impl Findings {
-    pub(in crate::inbox) const UNKEYED: &str = "a resend would not be seen as a duplicate";
-    pub(in crate::inbox) const UNQUEUED: &str = "it is missing from a queue";
-
-    pub(in crate::inbox) fn compare(
-        &mut self,
-        event: &Event,
-        content: &Content,
-        request: Option<&Request>,
-    ) {
-        match request.map(|request| request.checksum(&content.json)) {
-            None => self.blame(event, "its request is missing or cannot be read"),
-            Some(sum) if sum != content.checksum => {
-                self.blame(event, "its body is not the one that arrived");
-            }
-            Some(_) => {}
-        }
-    }
-
-    pub(in crate::inbox) fn blame(&mut self, event: &Event, what: &str) {
-        self.add(format!("{} of {}: {what}", event.id, event.source));
-    }
-
-    pub fn add(&mut self, problem: String) {
-        self.problems += 1;
-        if self.listed.len() < MOST_LISTED {
-            self.listed.push(problem);
-        }
-    }
-}
-
-/// Where a check goes on from.
-#[derive(Clone, Copy)]
-pub(in crate::inbox) enum Stage {
-    Events(Seq),
-    Keys(Bound<Key>),
-    Queues(Bound<Place>),
-    Counts,
-}
-
-pub struct Check {
-    pub(in crate::inbox) stage: Stage,
-    pub findings: Findings,
-    /// Events and keys.
-    pub done: u64,
-    pub total: u64,
-}
-
 impl Check {
-    pub fn new() -> Self {
-        Self { stage: Stage::Events(0), findings: Findings::default(), done: 0, total: 0 }
-    }
-
     /// Checks a store that no engine has open, and its pages' checksums too. It writes nothing.
     pub fn of_file(path: &Path, mut watch: impl FnMut(&Self)) -> Result<Findings> {
         let database = redb::Builder::new()

@@ -9,7 +9,7 @@ use super::save::{EVENTS, entries};
 use super::session::Session;
 use super::{LONG, Shared};
 use crate::event::{Event, Request, Seq};
-use crate::inbox::file::Stage;
+use crate::inbox::integrity::Stage;
 use crate::inbox::keys::keys_of;
 use crate::inbox::{Check, Excerpt, Findings, Result};
 

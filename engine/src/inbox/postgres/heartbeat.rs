@@ -161,7 +161,7 @@ impl Shared {
 
     pub async fn members(&self) -> Result<Vec<Member>> {
         let query = sqlx::query(MEMBERS).bind(self.node.id).bind(LEASE.as_secs_f64());
-        let rows = self.node.session().await?.fetch(query).await?;
+        let rows = self.fetch(query).await?;
         let member = |row| {
             Ok(Member {
                 started_at: Moment::from_millis(number(row, 0)?),

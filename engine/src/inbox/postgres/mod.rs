@@ -9,6 +9,7 @@ mod claim;
 mod heartbeat;
 mod intake;
 mod load;
+mod modules;
 mod node;
 mod read;
 mod rows;
@@ -25,17 +26,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix::Arbiter;
+use sqlx::postgres::PgRow;
 use tokio::sync::oneshot;
 
 pub use claim::Token;
 use intake::{Accept, InboxStore};
 use node::Node;
 use rows::owner;
-use session::{Pool, Sync};
+use session::{Pool, Query, Sync};
 
 use super::rules::{self, Records, Touches};
-use super::{Admission, Arrival, Bundle, Deploy, InboxError, Result, Signals};
-use crate::event::Name;
+use super::{Admission, Arrival, Bundle, InboxError, Result, Signals};
 use crate::runner::Database;
 use crate::supervisor::{Supervised, Supervisor};
 
@@ -102,58 +103,21 @@ impl Shared {
         Ok(result)
     }
 
-    pub async fn record_deploy(
-        &self,
-        handler: Name,
-        deploy: Deploy,
-        module: Arc<[u8]>,
-    ) -> Result<()> {
-        let id = |deploy: &Deploy| i64::from_be_bytes(deploy.version.0);
-        let mut session = self.node.session().await?;
-        session.begin(Sync::Wait).await?;
-        session.allow_time_for(module.len()).await?;
-        // Deploys take turns, so that none removes a module that another is counting on.
-        session.script("SELECT pg_advisory_xact_lock(hashtext('hookmoor'), 5)").await?;
-        if session
-            .fetch(sqlx::query("SELECT FROM modules WHERE version = $1").bind(id(&deploy)))
-            .await?
-            .is_empty()
-        {
-            session
-                .fetch(
-                    sqlx::query("INSERT INTO modules VALUES ($1, $2)")
-                        .bind(id(&deploy))
-                        .bind(&*module),
-                )
-                .await?;
-        }
-        let mut workset = session.load(&Touches::handler(&handler)).await?;
-        let forgotten = workset.handler(&handler)?.add_deploy(deploy);
-        session.save(&workset).await?;
-        if let Some(forgotten) = forgotten
-            && !session
-                .handlers()
-                .await?
-                .values()
-                .any(|record| record.has_version(forgotten.version))
-        {
-            session
-                .fetch(sqlx::query("DELETE FROM modules WHERE version = $1").bind(id(&forgotten)))
-                .await?;
-        }
-        session.commit().await
-    }
-
     pub async fn set_note(&self, name: String, json: Vec<u8>) -> Result<()> {
         let query = sqlx::query(
             "INSERT INTO notes VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET json = $2",
         );
-        self.node.session().await?.fetch(query.bind(name).bind(json)).await.map(drop)
+        self.fetch(query.bind(name).bind(json)).await.map(drop)
     }
 
     /// Makes the outcomes that are still on their way from any node count for nothing.
     pub async fn revoke_leases(&self, handler: &str) -> Result<()> {
         let query = sqlx::query("DELETE FROM leases WHERE owner = $1").bind(owner(handler));
-        self.node.session().await?.fetch(query).await.map(drop)
+        self.fetch(query).await.map(drop)
+    }
+
+    /// Runs one statement, as a transaction of its own.
+    async fn fetch(&self, query: Query<'_>) -> Result<Vec<PgRow>> {
+        self.node.session().await?.fetch(query).await
     }
 }

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use sqlx::Row;
 
+use super::Shared;
 use super::rows::{self, bound, maybe_number, number, numbers, owner};
 use super::save::EVENTS;
 use super::session::Session;
-use super::{LONG, Shared};
-use crate::event::{Content, Event, Moment, Name, Request, Seq, State, Version};
+use crate::event::{Content, Event, Moment, Name, Request, Seq, State};
 use crate::inbox::encoding::decode;
 use crate::inbox::keys::keys_with_id;
 use crate::inbox::queues::{MOST_BLOCKERS, Place, Queue};
@@ -39,9 +39,7 @@ impl Shared {
     pub async fn find(&self, id: String) -> Result<Vec<(Seq, Event)>> {
         let [high, low, _] = super::load::key_columns([*keys_with_id(&id).start()].into_iter());
         let sql = "SELECT seq, record FROM events WHERE seq = ANY (ARRAY(SELECT seq FROM keys WHERE high = $1 AND low = $2)) ORDER BY seq";
-        rows::events(
-            &self.node.session().await?.fetch(sqlx::query(sql).bind(high[0]).bind(low[0])).await?,
-        )
+        rows::events(&self.fetch(sqlx::query(sql).bind(high[0]).bind(low[0])).await?)
     }
 
     pub async fn events(&self, seqs: Vec<Seq>) -> Result<Vec<(Seq, Event)>> {
@@ -50,12 +48,8 @@ impl Shared {
 
     pub async fn request(&self, id: u64) -> Result<Request> {
         let requests = self.node.session().await?.requests(vec![id], 1, 0).await?;
-        rows::unpack(
-            requests
-                .get(&id)
-                .filter(|packed| !packed.0.is_empty())
-                .ok_or(InboxError::NoSuchRequest)?,
-        )
+        let packed = requests.get(&id).filter(|packed| !packed.0.is_empty());
+        rows::unpack(packed.ok_or(InboxError::NoSuchRequest)?)
     }
 
     /// Nodes commit out of order, so it waits until no event can still appear before the number.
@@ -91,16 +85,11 @@ impl Shared {
         let query = sqlx::query(sql)
             .bind(owner.cast_signed())
             .bind(i16::from(queue))
-            .bind(rank.cast_signed());
-        numbers(
-            &self
-                .node
-                .session()
-                .await?
-                .fetch(query.bind(bound(from)).bind(bound(to)).bind(bound(PAGE)))
-                .await?[0],
-            0,
-        )
+            .bind(rank.cast_signed())
+            .bind(bound(from))
+            .bind(bound(to))
+            .bind(bound(PAGE));
+        numbers(&self.fetch(query).await?[0], 0)
     }
 
     pub async fn first_of_each_blocker(&self, handler: Name) -> Result<Vec<Seq>> {
@@ -115,28 +104,9 @@ impl Shared {
         self.node.session().await?.replays(None).await
     }
 
-    pub async fn module(&self, version: Version) -> Result<Vec<u8>> {
-        let mut session = self.node.session().await?;
-        session.patience = LONG;
-        let query = sqlx::query("SELECT wasm FROM modules WHERE version = $1")
-            .bind(i64::from_be_bytes(version.0));
-        Ok(session
-            .fetch(query)
-            .await?
-            .first()
-            .map(|row| row.try_get(0))
-            .transpose()?
-            .unwrap_or_default())
-    }
-
     pub async fn note(&self, name: String) -> Result<Option<Vec<u8>>> {
-        let rows = self
-            .node
-            .session()
-            .await?
-            .fetch(sqlx::query("SELECT json FROM notes WHERE name = $1").bind(name))
-            .await?;
-        Ok(rows.first().map(|row| row.try_get(0)).transpose()?)
+        let query = sqlx::query("SELECT json FROM notes WHERE name = $1").bind(name);
+        Ok(self.fetch(query).await?.first().map(|row| row.try_get(0)).transpose()?)
     }
 
     pub async fn summary(&self) -> Result<Summary> {
@@ -170,14 +140,10 @@ impl Session {
         seqs: Range<Seq>,
         wants: impl Fn(&Event, &Content) -> bool,
     ) -> Result<Excerpt> {
-        let query = sqlx::query(
-            "SELECT seq, record FROM events WHERE seq >= $1 AND seq < $2 ORDER BY seq LIMIT $3",
-        );
-        let mut events = rows::events(
-            &self
-                .fetch(query.bind(bound(seqs.start)).bind(bound(seqs.end)).bind(bound(PAGE + 1)))
-                .await?,
-        )?;
+        let sql =
+            "SELECT seq, record FROM events WHERE seq >= $1 AND seq < $2 ORDER BY seq LIMIT $3";
+        let query = sqlx::query(sql).bind(bound(seqs.start)).bind(bound(seqs.end));
+        let mut events = rows::events(&self.fetch(query.bind(bound(PAGE + 1))).await?)?;
 
         let wanted = |event: &Event| {
             event.contents().filter(|it| wants(event, it)).map(|it| it.request).collect::<Vec<_>>()

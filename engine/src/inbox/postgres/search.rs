@@ -97,12 +97,7 @@ impl Shared {
             GROUP BY cause";
         let query =
             sqlx::query(sql).bind(Queue::Dead as i16).bind(filter.handler.as_deref().map(owner));
-        let rows = self
-            .node
-            .session()
-            .await?
-            .fetch(query.bind(filter.cause.map(|cause| cause.0.cast_signed())))
-            .await?;
+        let rows = self.fetch(query.bind(filter.cause.map(|cause| cause.0.cast_signed()))).await?;
         let tally = |row| {
             Ok(Tally {
                 cause: CauseId(number(row, 0)?),
