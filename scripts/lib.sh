@@ -69,7 +69,7 @@ use_unpacked() {
     for dir in "$programs"/debian/usr/{lib/postgresql/*/bin,bin,sbin}; do
         [ ! -d "$dir" ] || PATH=$PATH:$dir
     done
-    for dir in "$programs"/debian/{usr/,}lib/*-linux-gnu{,/pulseaudio}; do
+    for dir in "$programs"/debian/{usr/,}lib/*-linux-gnu{,/pulseaudio,/systemd}; do
         [ ! -d "$dir" ] || export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$dir
     done
     if [ -d "$programs/debian/usr/share/fonts" ]; then
