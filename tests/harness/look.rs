@@ -75,7 +75,12 @@ impl Engine {
 
     #[track_caller]
     pub fn until_status(&self, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
-        until_some(what, || Some(self.status()).filter(&holds))
+        // Not through the command, whose start would cost more than the work that is awaited.
+        until_some(what, || {
+            let answer = self.api(Webhook::get("/api/status"));
+            assert_eq!(answer.status, 200, "{}", answer.text());
+            serde_json::from_slice(&answer.body).ok().filter(&holds)
+        })
     }
 
     /// Waits for as long as the backlog keeps shrinking.

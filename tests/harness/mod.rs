@@ -42,7 +42,9 @@ pub fn until_some<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
             return found;
         }
         assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(15));
+        // A long wait is for work that needs the CPU more than we need news of it.
+        let (shortest, longest) = (Duration::from_millis(10), Duration::from_millis(250));
+        std::thread::sleep((started.elapsed() / 10).clamp(shortest, longest));
     }
 }
 
