@@ -39,7 +39,7 @@ def fastapi(rig: Rig) -> Figures:
         stack.enter_context(running(log, "redis-server", *settings))
         until("Redis", lambda: is_listening(redis))
         receiver = ["receiver:app", f"--app-dir={source}", f"--port={port}", "--no-access-log"]
-        stack.enter_context(running(log, tools / "uvicorn", *receiver, **env))
+        stack.enter_context(running(log, tools / "python", "-m", "uvicorn", *receiver, **env))
         for _ in range(2):
             stack.enter_context(running(log, tools / "python", source / "worker.py", **env))
         until("FastAPI", lambda: is_listening(port))

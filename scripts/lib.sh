@@ -153,11 +153,13 @@ npm_install() {
 
 # Fills a virtual environment, unless the lists are as they were the last time: pip_install FOLDER LIST...
 pip_install() {
-    local lists=("${@:2}")
-    cat "${lists[@]}" | cmp -s - "$1/.installed" || {
-        python3 -m venv "$1" &&
+    local lists=("${@:2}") wanted
+    # Its programs name its path, so it is no good once the checkout has moved.
+    wanted=$(echo "$root" && cat "${lists[@]}")
+    cmp -s - "$1/.installed" <<<"$wanted" || {
+        python3 -m venv --clear "$1" &&
             "$1/bin/pip" install --quiet --disable-pip-version-check "${lists[@]/#/--requirement=}" &&
-            cat "${lists[@]}" >"$1/.installed"
+            echo "$wanted" >"$1/.installed"
     }
 }
 
