@@ -60,6 +60,16 @@ pub enum Tolerance {
     Within(Duration),
 }
 
+impl Tolerance {
+    /// The earliest time that it admits.
+    pub(super) fn back_from(self, now: Timestamp) -> Timestamp {
+        match self {
+            Self::Off => Timestamp::MIN,
+            Self::Within(span) => now.checked_sub(span).unwrap_or(Timestamp::MIN),
+        }
+    }
+}
+
 impl TryFrom<String> for Tolerance {
     type Error = String;
 

@@ -194,14 +194,10 @@ impl Endpoint {
         let Some(Tolerance::Within(tolerance)) = self.options.tolerance.or(auth.tolerance) else {
             return Ok(());
         };
+        // A source's own tolerance is all that it allows.
         let retried_for = auth.retried_for.filter(|_| self.options.tolerance.is_none());
         let retries_from =
-            retried_for.zip(scope.request.served_since).map(|retried| match retried {
-                (Tolerance::Within(span), since) => {
-                    since.max(now.checked_sub(span).unwrap_or(since))
-                }
-                (Tolerance::Off, since) => since,
-            });
+            retried_for.and_then(|span| Some(span.back_from(now).max(scope.request.served_since?)));
         let (unit, allow_future) = (auth.timestamp_unit, auth.allow_future);
         let window = Window { unit, tolerance, allow_future, retries_from };
         window.check(scope.text(&Field::Timestamp).as_deref(), now)
