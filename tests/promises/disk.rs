@@ -92,3 +92,18 @@ fn whichever_operation_fails_every_acknowledged_event_survives() {
     all.sort();
     assert_eq!(db.effects(), all);
 }
+
+#[test]
+fn a_commit_that_fails_while_modules_are_brought_up_does_not_end_the_engine() {
+    let db = Postgres::start();
+    let mut engine = Engine::start(&db.url(), "");
+    engine.terminate();
+    engine.configure(GUEST);
+    engine.fault("panic-InboxStore", true);
+    engine.restart();
+    engine.until_logged(&["the inbox is open again"]);
+    engine.until_logged(&["a module is live"]);
+    engine.accept([plain("evt_1")]);
+    engine.until_idle();
+    assert_eq!(db.effects(), ["evt_1"]);
+}

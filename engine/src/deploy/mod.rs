@@ -19,7 +19,7 @@ pub use candidate::vet;
 
 use crate::config::{Config, Handler, LiveConfig};
 use crate::event::{Moment, Name, Version};
-use crate::inbox::{self, Deploy, Inbox, Origin};
+use crate::inbox::{self, Deploy, Inbox, InboxError, Origin};
 use crate::runner::{Program, Sandbox};
 
 /// A handler's config and module, which only ever change together.
@@ -63,14 +63,18 @@ impl Deployments {
             let record = records.remove(name).unwrap_or_default();
             let candidate = match (self.configured(handler, &record).await, record.deploys.last()) {
                 (Ok(candidate), _) => candidate,
-                (Err(error), Some(latest)) => {
-                    let Ok(candidate) = self.stored(handler, latest.version).await else {
-                        return Err(error);
-                    };
-                    self.refuse(name, &error);
-                    candidate
+                (Err(error), Some(latest)) if !is_the_inboxs(&error) => {
+                    match self.stored(handler, latest.version).await {
+                        Ok(candidate) => {
+                            self.refuse(name, &error);
+                            candidate
+                        }
+                        Err(later) => {
+                            return Err(if is_the_inboxs(&later) { later } else { error });
+                        }
+                    }
                 }
-                (Err(error), None) => return Err(error),
+                (Err(error), _) => return Err(error),
             };
             self.go_live(candidate).await?;
         }
@@ -180,4 +184,9 @@ impl Deployments {
             tracing::error!(handler, reason, "a module was refused, and the old one keeps serving");
         }
     }
+}
+
+/// Whether it is the inbox that failed, for now, and not the module.
+pub fn is_the_inboxs(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(InboxError::may_pass)
 }

@@ -51,6 +51,16 @@ pub enum InboxError {
     Storage(Box<redb::Error>),
 }
 
+impl InboxError {
+    /// Whether the same call may succeed once the inbox has been reopened, or its database is back.
+    pub fn may_pass(&self) -> bool {
+        matches!(
+            self,
+            Self::NotWritten | Self::Closed | Self::Away(_) | Self::Raced | Self::Storage(_)
+        )
+    }
+}
+
 /// A verified and routed request. The inbox fills in each event's `content.request`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Arrival {

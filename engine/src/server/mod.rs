@@ -11,9 +11,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use engine::Engine;
 
-use crate::alerts;
 use crate::config::ConfigFile;
-use crate::inbox::InboxError;
+use crate::{alerts, deploy};
 
 const UPKEEP_EVERY: Duration = Duration::from_secs(2);
 
@@ -35,7 +34,7 @@ pub async fn run(file: ConfigFile) -> anyhow::Result<()> {
         loop {
             admin.inbox.until_open().await.map_err(|reason| anyhow!(reason))?;
             match admin.deployments.start().await {
-                Err(error) if matches!(error.downcast_ref(), Some(InboxError::Away(_))) => {
+                Err(error) if deploy::is_the_inboxs(&error) => {
                     tokio::time::sleep(UPKEEP_EVERY).await;
                 }
                 started => break started?,
